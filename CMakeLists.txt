@@ -4,7 +4,11 @@ project(stepscope VERSION 0.1.0 LANGUAGES CXX
 
 include(GNUInstallDirs)
 
-option(STEPSCOPE_CORE_ONLY "Build only libstepscope, which needs just zlib and protozero" OFF)
+# Inside another project, as by FetchContent, only the core is built unless more is asked for.
+string(COMPARE NOTEQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_subproject)
+option(STEPSCOPE_CORE_ONLY "Build only libstepscope, which needs just zlib and protozero"
+  ${is_subproject})
+option(STEPSCOPE_CORE_WITH_SERVER "With STEPSCOPE_CORE_ONLY, build libstepscope-server too" OFF)
 option(STEPSCOPE_BUILD_TESTS "Build the tests" OFF)
 option(STEPSCOPE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(STEPSCOPE_BUILD_EXAMPLES "Build the examples" OFF)
@@ -28,23 +32,39 @@ add_subdirectory(monitoring)
 add_subdirectory(trace)
 add_subdirectory(profiler)
 add_subdirectory(exporters)
+add_subdirectory(c_api)
 stepscope_library(stepscope
-  FOLDERS base monitoring trace profiler exporters
-  DESCRIPTION "Recording, metrics, the trace model and exporters")
+  FOLDERS base monitoring trace profiler exporters c_api
+  DESCRIPTION "Recording, metrics, the trace model, exporters and the C API")
 # Threads keep a destructor and thread-local state in it, so dlclose() must leave it loaded.
 target_link_options(stepscope PRIVATE LINKER:-z,nodelete)
 if(STEPSCOPE_HAS_CUPTI)
   add_subdirectory(profiler/inject)
 endif()
 
+if(STEPSCOPE_CORE_WITH_SERVER OR NOT STEPSCOPE_CORE_ONLY)
+  find_package(fmt REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  find_package(StaticGrpc REQUIRED)
+  pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
+  add_subdirectory(service)
+  stepscope_library(server
+    FOLDERS service
+    NEEDS stepscope
+    DESCRIPTION "The profiler's server and client, and the /metrics endpoint")
+  # gRPC's threads outlive the last server.
+  target_link_options(stepscope-server PRIVATE LINKER:-z,nodelete)
+  if(NOT STEPSCOPE_SANITIZE)  # Clang puts a sanitizer's runtime in the program alone
+    target_link_options(stepscope-server PRIVATE LINKER:--no-undefined)
+  endif()
+endif()
+
 if(NOT STEPSCOPE_CORE_ONLY)
   find_package(CLI11 REQUIRED)
   find_package(Eigen3 REQUIRED NO_MODULE)
-  find_package(fmt REQUIRED)
   find_package(nlohmann_json REQUIRED)
   find_package(Protobuf REQUIRED)
   find_package(simdjson REQUIRED)
-  find_package(PkgConfig REQUIRED)
   pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 
   add_subdirectory(proto)
@@ -59,7 +79,7 @@ if(NOT STEPSCOPE_CORE_ONLY)
   add_subdirectory(analysis)
   stepscope_library(analysis
     FOLDERS importers analysis
-    NEEDS stepscope
+    NEEDS graph
     DESCRIPTION "Importers and analyses of traces")
 
   add_subdirectory(runtime)
@@ -68,17 +88,10 @@ if(NOT STEPSCOPE_CORE_ONLY)
     NEEDS graph
     DESCRIPTION "An instrumented runtime for TensorFlow graphs")
 
-  find_package(StaticGrpc REQUIRED)
-  pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
-  add_subdirectory(service)
-  stepscope_library(server
-    FOLDERS service
-    NEEDS stepscope
-    DESCRIPTION "The profiler's server and client, and the /metrics endpoint")
-  # gRPC's threads outlive the last server.
-  target_link_options(stepscope-server PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
-
   add_subdirectory(cli)
+  if(SKBUILD)
+    add_subdirectory(python)
+  endif()
 endif()
 
 include(Package)

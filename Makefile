@@ -7,7 +7,7 @@ PYTHON_TOOLS := $(VENV)/installed
 # TSan cannot cope with how widely newer kernels randomise addresses. Containers may forbid this.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo dev unit test sanitize lint format bench clean
+.PHONY: all demo dev unit wheel python test sanitize-build sanitize sanitize-rest fuzz lint format bench clean
 
 all: ## Build the libraries and build/bin/stepscope
 	@scripts/install-packages build
@@ -25,20 +25,44 @@ dev: ## Build the tests, examples and benchmarks too
 unit: dev ## Run the quick C++ tests
 	ctest --preset dev --parallel $(JOBS)
 
-test: $(PYTHON_TOOLS) unit ## Run all tests, those against the real viewers included
+wheel: $(PYTHON_TOOLS) ## Build a wheel that carries the libraries it needs, in dist/
+	@scripts/install-packages build
+	@rm -f dist/stepscope-*.whl
+	PATH="$(abspath $(VENV))/bin:$$PATH" CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist .
+
+python: wheel ## Install it in .venv
+	$(VENV)/bin/pip install --quiet --force-reinstall --no-deps dist/stepscope-*.whl
+
+test: $(PYTHON_TOOLS) unit python ## Run all tests, those against the real viewers included
 	@scripts/install-packages interop
 	@scripts/unpack-prometheus build/prometheus
 	$(VENV)/bin/pytest
 
-sanitize: ## Run the C++ tests under ASan and UBSan, then the core's under TSan
+sanitize-build: ## Only build for the next target
 	@scripts/install-packages build unit
 	@set -e; for preset in asan tsan; do \
 	  cmake --preset $$preset --log-level=WARNING; \
 	  cmake --build --preset $$preset --parallel $(JOBS); \
-	  $(FIXED_ADDRESSES) ctest --preset $$preset --parallel $(JOBS); \
 	done
 
-lint: dev $(PYTHON_TOOLS) ## Check all code with clang-format, clang-tidy, ruff and mypy
+sanitize: sanitize-build ## Run the core's tests and the stress tests under ASan and UBSan, then TSan
+	$(FIXED_ADDRESSES) ctest --preset asan --parallel $(JOBS)
+	$(FIXED_ADDRESSES) ctest --preset tsan --parallel $(JOBS)
+
+sanitize-rest: ## Run the other libraries' C++ tests under ASan and UBSan
+	@scripts/install-packages build unit fuzz
+	@cmake --preset fuzz --log-level=WARNING
+	@cmake --build --preset sanitize-rest --parallel $(JOBS)
+	$(FIXED_ADDRESSES) ctest --preset sanitize-rest --parallel $(JOBS)
+
+fuzz: $(PYTHON_TOOLS) dev ## Fuzz each parser for 5 minutes; FUZZ="--only npy --seconds 30" does less
+	@scripts/install-packages fuzz
+	@cmake --preset fuzz --log-level=WARNING
+	@cmake --build --preset fuzz --parallel $(JOBS)
+	$(VENV)/bin/python tests/fuzz/run.py --jobs $(JOBS) $(FUZZ)
+
+lint: dev wheel ## Check all code with clang-format, clang-tidy, ruff and mypy
 	@scripts/install-packages lint
 	JOBS=$(JOBS) scripts/lint
 
@@ -46,13 +70,13 @@ format: $(PYTHON_TOOLS) ## Format all code
 	@scripts/install-packages lint
 	scripts/lint --format
 
-bench: $(PYTHON_TOOLS) ## Measure speed and memory beside the floor and the peers
+bench: python ## Measure speed and memory beside the floor and the peers
 	@$(MAKE) --no-print-directory dev
 	@cmake --build --preset dev --parallel $(JOBS) --target peer_benchmarks
 	$(VENV)/bin/python benchmarks/run.py
 
 clean: ## Remove the build, and keep .venv
-	rm -rf build
+	rm -rf build build-wheel dist
 
 $(PYTHON_TOOLS): requirements-dev.txt
 	@scripts/make-venv $(VENV) $<

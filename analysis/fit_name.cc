@@ -1,6 +1,7 @@
 #include "analysis/fit_name.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include <re2/re2.h>
@@ -25,20 +26,45 @@ std::string WithoutArguments(std::string_view name, int kept_depth) {
   return depth == 0 ? kept : std::string(name);
 }
 
+// Of "model/block/layer/node:Type" the layer and the type say most, and of "a/b/c" the end does.
+std::string WithoutOuterScopes(const std::string& text, std::size_t columns) {
+  static const RE2 scoped(R"(^([^\s:]+)(/[^\s:/]+(:[A-Za-z_]\w*))$|^([^\s:]+)$)");
+  std::string scopes;
+  std::string node;
+  std::string type;
+  std::string path;
+  if (!RE2::FullMatch(text, scoped, &scopes, &node, &type, &path)) return text;
+  scopes += path;
+  const std::string ellipsis(kEllipsis);
+  const std::array ends = {node, type.empty() ? "" : ellipsis + type};
+  for (std::size_t slash = scopes.find('/'); slash != std::string::npos;
+       slash = scopes.find('/', slash + 1)) {
+    for (const std::string& end : ends) {
+      if (ellipsis.size() + (scopes.size() - slash - 1) + end.size() <= columns)
+        return std::string(ellipsis).append(scopes, slash + 1).append(end);
+    }
+  }
+  const std::size_t last = scopes.rfind('/');
+  return last == std::string::npos || type.empty() ? text : scopes.substr(last + 1) + ends[1];
+}
+
 std::string Simplified(std::string_view name, std::size_t columns) {
   static const RE2 function(R"(^(void )?(\w+::|\(anonymous namespace\)::)*\w+[<(].*[>)]$)");
   static const RE2 qualifiers(R"(^void |\w+::|\(anonymous namespace\)::)");
   std::string text = ToTerminalText(name);
-  if (text.size() <= columns || !RE2::PartialMatch(text, function)) return text;
+  if (text.size() <= columns) return text;
+  if (!RE2::PartialMatch(text, function)) return WithoutOuterScopes(text, columns);
   RE2::GlobalReplace(&text, qualifiers, "");
   for (int depth = 3; depth >= 1 && text.size() > columns; --depth)
     text = WithoutArguments(text, depth);
-  return text.size() <= columns
-             ? text
-             : std::string(CutUtf8(text, columns - kEllipsis.size())).append(kEllipsis);
+  return text.size() <= columns ? text : Shortened(text, columns - kEllipsis.size());
 }
 
 }  // namespace
+
+std::string Shortened(std::string_view text, std::size_t most_bytes) {
+  return std::string(CutUtf8(text, most_bytes)).append(text.size() > most_bytes ? kEllipsis : "");
+}
 
 std::string FitName(std::string_view name, std::size_t columns) {
   std::string text = Simplified(name, columns);

@@ -35,4 +35,10 @@ class TextTable {
   std::vector<Row> rows_;  // the headings first
 };
 
+/// The line that follows a list of which only some rows were shown; empty if all were.
+std::string MoreRows(std::size_t all, std::size_t shown, std::string_view noun = "more row");
+
+/// `sentence` after `lead`, made safe for a terminal, with its further lines indented as far.
+std::string Hanging(std::string_view lead, std::string_view sentence, std::size_t width);
+
 }  // namespace stepscope::internal

@@ -1,3 +1,5 @@
 stepscope_folder(base
-  SOURCES clock.cc errors.cc file.cc forks.cc gzip_sink.cc host.cc quantities.cc readable.cc text.cc
+  SOURCES
+    clock.cc errors.cc file.cc forks.cc gzip_sink.cc host.cc quantities.cc quiet_write.cc
+    readable.cc text.cc
   LINKS ZLIB::ZLIB)

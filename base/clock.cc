@@ -41,6 +41,10 @@ std::int64_t MonotonicNanos() noexcept { return ReadClock(CLOCK_MONOTONIC); }
 
 std::int64_t UnixNanos() noexcept { return ReadClock(CLOCK_REALTIME); }
 
+std::int64_t ThreadCpuNanos() noexcept { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
+
+std::int64_t ProcessCpuNanos() noexcept { return ReadClock(CLOCK_PROCESS_CPUTIME_ID); }
+
 TickSource ChooseTickSource(bool tsc_is_invariant, std::string_view kernel_clock_sources) {
   if (!tsc_is_invariant) return TickSource::kMonotonic;
   if (kernel_clock_sources.empty()) return TickSource::kTsc;

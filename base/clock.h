@@ -17,6 +17,10 @@ STEPSCOPE_API std::int64_t MonotonicNanos() noexcept;
 /// CLOCK_REALTIME in nanoseconds.
 STEPSCOPE_API std::int64_t UnixNanos() noexcept;
 
+/// CPU time: the calling thread's, and that of all threads, ended ones included.
+std::int64_t ThreadCpuNanos() noexcept;
+std::int64_t ProcessCpuNanos() noexcept;
+
 /// Never 0. Pass kTsc only if BestTickSource() returned it.
 inline std::uint64_t ReadTicks([[maybe_unused]] TickSource source) noexcept {
 #ifdef __x86_64__

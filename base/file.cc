@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/quiet_write.h"
 
 namespace stepscope::internal {
 namespace {
@@ -57,11 +58,12 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::Write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) Fail(errno);
-    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
-  }
+  if (const int error_number = WriteQuietly(descriptor_, bytes); error_number != 0)
+    Fail(error_number);
+}
+
+void AtomicFile::Sync() {
+  if (!temporary_path_.empty() && fsync(descriptor_) != 0) Fail(errno);
 }
 
 void AtomicFile::Commit() {

@@ -22,6 +22,10 @@ class STEPSCOPE_API AtomicFile final : public Sink {
   ~AtomicFile() override;
 
   void Write(std::string_view bytes) override;
+
+  /// Waits until what was written is on the disk, for a file that must outlast the machine.
+  void Sync();
+
   void Commit();
 
  private:

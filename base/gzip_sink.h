@@ -5,13 +5,14 @@
 #include <string_view>
 
 #include "base/sink.h"
+#include "stepscope/api.h"
 
 struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
 
 namespace stepscope::internal {
 
 /// Compresses into another sink, which it borrows. Call Finish() after the last write.
-class GzipSink final : public Sink {
+class STEPSCOPE_API GzipSink final : public Sink {
  public:
   explicit GzipSink(Sink& target);
   ~GzipSink() override;

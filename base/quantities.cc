@@ -44,4 +44,23 @@ std::uint64_t ParseSize(std::string_view text) {
               "'" + std::string(text) + "' is not a size such as 4096, 64M or 2G");
 }
 
+double ParseShare(std::string_view text) {
+  constexpr double kWhole = 1e9;
+  const auto parts =
+      static_cast<double>(ParseWithUnit(text, {{"", kWhole}, {"%", kWhole / 100}}).value_or(-1));
+  // A bare 5 is more likely a slip than 500%.
+  if (parts >= 0 && (parts < kWhole || text.ends_with('%'))) return parts / kWhole;
+  throw Error(ErrorCode::kInvalidArgument,
+              "'" + std::string(text) + "' is not a share such as 5% or 0.05");
+}
+
+double ParseFactor(std::string_view text) {
+  constexpr double kOne = 1e9;
+  const auto parts =
+      static_cast<double>(ParseWithUnit(text, {{"", kOne}, {"x", kOne}}).value_or(0));
+  if (parts > kOne) return parts / kOne;
+  throw Error(ErrorCode::kInvalidArgument,
+              "'" + std::string(text) + "' is not a factor above 1, such as 1.2x");
+}
+
 }  // namespace stepscope::internal

@@ -15,4 +15,10 @@ STEPSCOPE_API std::int64_t ParseDuration(std::string_view text);
 /// "4096", "64K", "1.5G" or "64MiB", as bytes. The units are powers of 1024.
 STEPSCOPE_API std::uint64_t ParseSize(std::string_view text);
 
+/// "5%" or "0.05", as a fraction.
+STEPSCOPE_API double ParseShare(std::string_view text);
+
+/// "1.5x" or "1.5". It must be above 1.
+STEPSCOPE_API double ParseFactor(std::string_view text);
+
 }  // namespace stepscope::internal

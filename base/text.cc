@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/code_points.h"
+
 namespace stepscope::internal {
 namespace {
 
@@ -41,18 +43,6 @@ bool ActsOnTerminal(std::string_view character) {
          within("\xE2\x80\xA8", "\xE2\x80\xAE") ||         // line separators and overrides
          within("\xE2\x81\xA6", "\xE2\x81\xA9");           // direction isolates
   // NOLINTEND(misc-misleading-bidirectional)
-}
-
-void AppendUtf8(std::string& out, unsigned code_point) {
-  if (code_point < 0x80) {
-    out += static_cast<char>(code_point);
-    return;
-  }
-  const unsigned following = code_point < 0x800 ? 1 : (code_point < 0x10000 ? 2 : 3);
-  out += static_cast<char>((0xFF80U >> following) | (code_point >> (6 * following)));
-  for (unsigned i = following; i-- > 0;) {
-    out += static_cast<char>(0x80U | ((code_point >> (6 * i)) & 0x3FU));
-  }
 }
 
 }  // namespace

@@ -36,3 +36,33 @@ def write_nest(path: Path, depth: int) -> None:
         for i in range(depth):
             file.write(f'{{"name":"f{i % 100}","ph":"X","ts":{i},"dur":{2 * (depth - i)}}},\n')
         file.write("{}]\n")
+
+
+def write_job(path: Path, steps: int, rank: int = 0, with_arguments: bool = False) -> None:
+    """Marked steps of 100 events on two threads. In every 50th, one op of rank 0 stalls."""
+    rng = random.Random(rank)
+    now, serial = 0, 0
+
+    def event(name: str, thread: int, start: int) -> str:
+        nonlocal serial
+        serial += 1
+        arguments = f',"args":{{"External id":{serial},"Input Dims":[[64,512],[512,512]]}}'
+        return (
+            f'{{"name":"{name}","cat":"cpu_op","ph":"X","ts":{start},"dur":{now - start},'
+            f'"pid":4242,"tid":{thread}{arguments * with_arguments}}},\n'
+        )
+
+    with path.open("w") as file:
+        file.write(f'{{"distributedInfo":{{"rank":{rank}}},"traceEvents":[\n')
+        for step in range(steps):
+            start, lines = now, []
+            stall, late = 20_000 * (step % 50 == 49), rank == 0
+            for op in range(98):
+                op_start = now
+                now += 40 + rng.getrandbits(5) + stall * (late and op == 7)
+                lines.append(event(f"layer_{op}/MatMul", 1 + op % 4 // 3, op_start))
+            op_start = now
+            now += 100 + stall * (not late)
+            lines.append(event("gloo:all_reduce", 2, op_start))
+            file.write("".join(lines) + event(f"ProfilerStep#{step}", 1, start))
+        file.write("{}]}\n")

@@ -1,5 +1,5 @@
-// Each command is a plain struct of options and a function that throws Error. main.cc holds the one
-// table of flags, and is the only file that includes the argument parser.
+// Each command is a plain struct of options and a function that throws Error. Its flags, which
+// fill the struct in, are in flags/.
 #pragma once
 
 #include <chrono>
@@ -11,13 +11,14 @@
 #include <vector>
 
 #include "stepscope/client.h"
+#include "stepscope/diff.h"
+#include "stepscope/explain.h"
 #include "stepscope/import.h"
 #include "stepscope/report.h"
-#include "stepscope/server.h"
 
 namespace stepscope::cli {
 
-enum class OutputFormat : std::uint8_t { kText, kJson, kCsv };
+enum class OutputFormat : std::uint8_t { kText, kJson, kCsv, kMarkdown, kHtml };
 
 /// Where to save a trace, and how to print what comes with that.
 struct TraceOutputs {
@@ -28,48 +29,6 @@ struct TraceOutputs {
 
   [[nodiscard]] bool any() const { return !path.empty() || !logdir.empty(); }
 };
-
-/// With an address, a command that runs a model goes on until it is interrupted.
-struct Serving {
-  ServerOptions server{.grpc_address = {}};
-  std::string token_file;
-
-  [[nodiscard]] bool is_asked_for() const {
-    return !server.grpc_address.empty() || !server.metrics_address.empty();
-  }
-};
-
-struct RunOptions {
-  std::string model;
-  std::vector<std::string> init;
-  std::vector<std::string> feeds;
-  std::vector<std::string> targets;
-  std::vector<std::string> fetches;
-  std::int64_t steps = 1;
-  int level = 2;
-  std::size_t max_mib = 512;
-  int inter_op_threads = 0;
-  int intra_op_threads = 0;
-  std::uint64_t memory_limit = 0;
-  TraceOutputs outputs;
-  Serving serving;
-};
-void Run(const RunOptions& options);
-
-enum class OpsFormat : std::uint8_t { kText, kJson, kOpList, kKernelList, kApiDefs };
-
-struct OpsOptions {
-  std::string name;  ///< Empty for all.
-  OpsFormat format = OpsFormat::kText;
-};
-void PrintOps(const OpsOptions& options);
-
-struct DemoOptions {
-  std::int64_t steps = 50;
-  TraceOutputs outputs{.path = {}, .logdir = "stepscope-demo"};
-  Serving serving;
-};
-void Demo(const DemoOptions& options);
 
 /// Which traces to read, and which part of them.
 struct TraceInputs {
@@ -88,6 +47,26 @@ struct ReportCommandOptions {
   std::optional<std::size_t> top;
 };
 void PrintReport(const ReportCommandOptions& options);
+
+struct ExplainCommandOptions {
+  TraceInputs inputs;
+  ExplainOptions explain;
+  OutputFormat format = OutputFormat::kText;
+  std::optional<std::size_t> top;
+};
+void PrintExplanation(const ExplainCommandOptions& options);
+
+struct DiffCommandOptions {
+  std::vector<std::string> base;
+  std::vector<std::string> changed;
+  TraceInputs inputs;  ///< How to read each of those.
+  std::string step_name;
+  DiffOptions diff;
+  OutputFormat format = OutputFormat::kText;
+  std::optional<std::size_t> top;
+};
+/// Returns the exit status: 1 for slower, and otherwise 0.
+int PrintDiff(const DiffCommandOptions& options);
 
 struct ConvertOptions {
   TraceInputs inputs;
@@ -124,6 +103,7 @@ struct RecordOptions {
   std::size_t buffer_bytes = std::size_t{128} << 20U;
   int level = 2;
   bool gpu = true;
+  bool step_usage = false;
   TraceOutputs outputs;
 };
 /// Returns the command's exit status.

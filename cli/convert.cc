@@ -19,7 +19,7 @@ void Convert(const ConvertOptions& options) {
   // it.
   if (outputs.logdir.empty()) internal::CheckWritable(outputs.path);
 
-  const Loaded loaded = Load(options.inputs, true);
+  const ImportedTrace loaded = Load(options.inputs, true);
   CheckOutputs(outputs);
   for (const std::string& warning : loaded.trace.Warnings()) PrintWarning(warning);
   std::vector<std::string> notes = loaded.left_out;

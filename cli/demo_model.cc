@@ -1,64 +1,104 @@
 #include "cli/demo_model.h"
 
 #include <cmath>
+#include <numbers>
 #include <string>
+#include <vector>
 
 #include "stepscope/builder.h"
+#include "stepscope/gradients.h"
 
 namespace stepscope::cli {
 namespace {
 
-constexpr std::int64_t kBatch = 16;
-constexpr std::int64_t kSide = 32;
-constexpr std::int64_t kColours = 3;
+constexpr int kBatch = 8;
+constexpr int kSide = 24;
+constexpr int kClasses = 10;
 
-Tensor RandomNormal(const Shape& shape, float deviation, std::mt19937& random) {
-  Tensor tensor(DType::kFloat32, shape);
-  std::normal_distribution<float> normal(0, deviation);
-  for (float& value : tensor.mutable_values<float>()) value = normal(random);
-  return tensor;
+Output Integers(GraphBuilder& scope, const std::vector<int>& values) {
+  return scope.Constant(MakeLiteral({std::ssize(values)}, values));
 }
 
 // Applies `op` with weights that keep activations the same size from layer to layer, and a bias.
-Output Layer(GraphBuilder& scope, const std::string& op, const Output& input, const Shape& shape,
-             const Attrs& attrs, std::mt19937& random) {
+Output Weighted(GraphBuilder& layer, const std::string& op, const Output& x, const Shape& shape,
+                const Attrs& attrs = {}) {
   const std::int64_t fan_in = ElementCount(shape) / shape.back();
-  const Tensor kernel = RandomNormal(shape, std::sqrt(2 / static_cast<float>(fan_in)), random);
-  const Tensor bias = RandomNormal({shape.back()}, 0.01F, random);
-  const Output product = scope.Op(op, {input, scope.Constant(kernel.ToLiteral(), "kernel")}, attrs);
-  return scope.Op("BiasAdd", {product, scope.Constant(bias.ToLiteral(), "bias")});
+  const Output noise = layer.Op("TruncatedNormal", {Integers(layer, {shape.begin(), shape.end()})},
+                                {{"dtype", DType::kFloat32}, {"seed", ElementCount(shape)}});
+  const Output deviation =
+      layer.Constant(MakeLiteral<float>({}, {std::sqrt(2 / static_cast<float>(fan_in))}));
+  const GraphVariable kernel = layer.AddVariable("kernel", layer.Op("Mul", {noise, deviation}));
+  const GraphVariable bias =
+      layer.AddVariable("bias", layer.Constant(MakeLiteral<float>({shape.back()}, {})));
+  return layer.Op("BiasAdd", {layer.Op(op, {x, kernel.value}, attrs), bias.value});
 }
 
-Output Convolution(GraphBuilder scope, const Output& input, std::int64_t in, std::int64_t out,
-                   int stride, std::mt19937& random) {
-  const Attrs attrs = {{"strides", AttrValue::List({1, stride, stride, 1})}, {"padding", "SAME"}};
-  return scope.Op("Relu", {Layer(scope, "Conv2D", input, {3, 3, in, out}, attrs, random)});
+Output Convolution(GraphBuilder layer, const Output& x, int in, int out) {
+  const Attrs same = {{"strides", AttrValue::List({1, 1, 1, 1})}, {"padding", "SAME"}};
+  return layer.Op("Relu", {Weighted(layer, "Conv2D", x, {3, 3, in, out}, same)});
+}
+
+Output Pool(GraphBuilder layer, const Output& x) {
+  const AttrValue window = AttrValue::List({1, 2, 2, 1});
+  return layer.Op("MaxPool", {x}, {{"ksize", window}, {"strides", window}, {"padding", "VALID"}});
+}
+
+Output Logits(GraphBuilder& root, const Output& images) {
+  constexpr int kFeatures = (kSide / 4) * (kSide / 4) * 32;
+  constexpr int kHidden = 1536;
+  Output x = Pool(root.Scope("pool1"), Convolution(root.Scope("conv1"), images, 1, 16));
+  x = Pool(root.Scope("pool2"), Convolution(root.Scope("conv2"), x, 16, 32));
+  GraphBuilder hidden = root.Scope("dense1");
+  x = hidden.Op("Reshape", {x, Integers(hidden, {-1, kFeatures})});
+  x = hidden.Op("LeakyRelu", {Weighted(hidden, "MatMul", x, {kFeatures, kHidden})});
+  GraphBuilder head = root.Scope("dense2");
+  return Weighted(head, "MatMul", x, {kHidden, kClasses});
 }
 
 }  // namespace
 
 Graph MakeDemoGraph() {
-  constexpr std::int32_t kFeatures = (kSide / 4) * (kSide / 4) * 64;
-  std::mt19937 random;
   GraphBuilder root;
-  Output x =
-      root.Placeholder("images", DType::kFloat32, {Shape{kUnknownSize, kSide, kSide, kColours}});
-  x = Convolution(root.Scope("conv1"), x, kColours, 16, 1, random);
-  x = Convolution(root.Scope("conv2"), x, 16, 32, 2, random);
-  x = Convolution(root.Scope("conv3"), x, 32, 64, 2, random);
-  x = root.Op("Reshape",
-              {x, root.Constant(MakeLiteral<int>({2}, {-1, kFeatures}), "flatten/shape")}, {},
-              "flatten");
-  GraphBuilder hidden = root.Scope("dense1");
-  x = hidden.Op("Tanh", {Layer(hidden, "MatMul", x, {kFeatures, 128}, {}, random)});
-  GraphBuilder head = root.Scope("dense2");
-  x = root.Op("Softmax", {Layer(head, "MatMul", x, {128, 10}, {}, random)}, {}, "probabilities");
-  root.Op("ArgMax", {x, root.Constant(MakeLiteral<int>({}, {1}), "label/axis")}, {}, "label");
+  const Output images =
+      root.Placeholder("images", DType::kFloat32, {Shape{kBatch, kSide, kSide, 1}});
+  const Output labels = root.Placeholder("labels", DType::kInt64, {Shape{kBatch}});
+  const Output logits = Logits(root, images);
+
+  GraphBuilder error = root.Scope("cross_entropy");
+  const Output losses = error.Op("SparseSoftmaxCrossEntropyWithLogits", {logits, labels});
+  const Output loss = error.Op("Mean", {losses, Integers(error, {0})});
+  Minimize(root, root.Op("Identity", {loss}, {}, "loss"), Adam{.learning_rate = 4e-4});
+
+  GraphBuilder score = root.Scope("score");
+  const Output guesses = score.Op("ArgMax", {logits, score.Constant(MakeLiteral<int>({}, {1}))});
+  const Output hits =
+      score.Op("Cast", {score.Op("Equal", {guesses, labels})}, {{"DstT", DType::kFloat32}});
+  root.Op("Mean", {hits, Integers(score, {0})}, {}, "accuracy");
+  root.Initializer();
   return root.graph();
 }
 
-Tensor MakeDemoImages(std::mt19937& random) {
-  return RandomNormal({kBatch, kSide, kSide, kColours}, 1, random);
+Examples MakeDemoExamples(std::mt19937& random) {
+  Examples examples{.images = Tensor(DType::kFloat32, {kBatch, kSide, kSide, 1}),
+                    .labels = Tensor(DType::kInt64, {kBatch})};
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  float* pixel = examples.images.mutable_values<float>().data();
+  for (std::int64_t& label : examples.labels.mutable_values<std::int64_t>()) {
+    label = static_cast<std::int64_t>(random() % kClasses);
+    const float angle = std::numbers::pi_v<float> * static_cast<float>(label) / kClasses;
+    const float frequency = 1 + (uniform(random) / 4);
+    const float across = frequency * std::cos(angle);
+    const float down = frequency * std::sin(angle);
+    const float phase = std::numbers::pi_v<float> * uniform(random);
+    for (int row = 0; row < kSide; ++row) {
+      for (int column = 0; column < kSide; ++column) {
+        const float along =
+            (down * static_cast<float>(row)) + (across * static_cast<float>(column));
+        *pixel++ = (std::sin(phase + along) * 0.6F) + uniform(random);
+      }
+    }
+  }
+  return examples;
 }
 
 }  // namespace stepscope::cli

@@ -1,7 +1,6 @@
-// The demo's model: a small convolutional classifier with seeded random weights.
+// The demo's model and its data: a small convolutional classifier of noisy stripes by their angle.
 #pragma once
 
-#include <cstdint>
 #include <random>
 
 #include "stepscope/graph.h"
@@ -9,9 +8,15 @@
 
 namespace stepscope::cli {
 
-/// Takes a batch of images in "images", and gives their classes in "label".
+/// Takes "images" and "labels", and gives "loss" and "accuracy". "init" sets its variables, and
+/// "train" takes a step.
 Graph MakeDemoGraph();
 
-Tensor MakeDemoImages(std::mt19937& random);
+struct Examples {
+  Tensor images;
+  Tensor labels;
+};
+
+Examples MakeDemoExamples(std::mt19937& random);
 
 }  // namespace stepscope::cli

@@ -4,8 +4,8 @@
 #include <span>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
+#include "analysis/json.h"
 #include "base/readable.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -17,9 +17,8 @@ namespace stepscope::cli {
 namespace {
 
 using Figures = MonitorFigures;
-using Json = nlohmann::ordered_json;
-
-double Micros(auto nanos) { return static_cast<double>(nanos) / 1000; }
+using internal::Json;
+using internal::Micros;
 
 void AddTimes(const Figures::Steps& steps, Json& json) {
   json["mean_us"] = Micros(steps.mean_ns);
@@ -29,15 +28,13 @@ void AddTimes(const Figures::Steps& steps, Json& json) {
   json["max_us"] = Micros(steps.max_ns);
 }
 
-template <typename Row, typename ToJson>
-Json ListJson(const std::vector<Row>& rows, const ToJson& to_json) {
-  Json list = Json::array();
-  for (const Row& row : rows) {
+// Each row's name, and then what `add(row, item)` puts in.
+Json NamedRows(const auto& rows, const auto& add) {
+  return internal::JsonList(rows, [&](const auto& row) {
     Json item = {{"name", row.name}};
-    to_json(row, item);
-    list.push_back(std::move(item));
-  }
-  return list;
+    add(row, item);
+    return item;
+  });
 }
 
 Json FiguresJson(const Figures& figures) {
@@ -56,27 +53,27 @@ Json FiguresJson(const Figures& figures) {
   json["threads"] = figures.threads;
   json["warnings"] = figures.warnings;
   json["steps_by_name"] =
-      ListJson(figures.steps_by_name, [](const Figures::Steps& row, Json& item) {
+      NamedRows(figures.steps_by_name, [](const Figures::Steps& row, Json& item) {
         item["steps"] = row.count;
         AddTimes(row, item);
       });
-  json["devices"] = ListJson(figures.devices, [&](const Figures::Device& row, Json& item) {
+  json["devices"] = NamedRows(figures.devices, [&](const Figures::Device& row, Json& item) {
     item.update({{"model", row.model},
                  {"busy_us", Micros(row.busy_ns)},
                  {"utilization", Micros(row.busy_ns) / Micros(figures.window_ns)}});
   });
-  json["spans"] = ListJson(figures.spans, [](const Figures::Spans& row, Json& item) {
+  json["spans"] = NamedRows(figures.spans, [](const Figures::Spans& row, Json& item) {
     item.update({{"count", row.count},
                  {"total_us", Micros(row.total_ns)},
                  {"self_us", Micros(row.self_ns)}});
   });
-  json["counters"] = ListJson(figures.counters, [](const Figures::Counter& row, Json& item) {
+  json["counters"] = NamedRows(figures.counters, [](const Figures::Counter& row, Json& item) {
     item.update({{"per_second", row.per_second}, {"total", row.total}});
   });
-  json["gauges"] = ListJson(figures.gauges, [](const Figures::Gauge& row, Json& item) {
+  json["gauges"] = NamedRows(figures.gauges, [](const Figures::Gauge& row, Json& item) {
     item["value"] = row.is_text ? Json(row.text) : Json(row.number);
   });
-  json["samplers"] = ListJson(figures.samplers, [](const Figures::Sampler& row, Json& item) {
+  json["samplers"] = NamedRows(figures.samplers, [](const Figures::Sampler& row, Json& item) {
     item.update({{"count", row.count}, {"p50", row.p50}, {"p90", row.p90}, {"p99", row.p99}});
   });
   return json;
@@ -138,7 +135,7 @@ void Watch(const Client& client, const MonitorOptions& options) {
        ++shown) {
     const Figures figures = client.Monitor(options.duration, options.level);
     if (options.format == OutputFormat::kJson) {
-      PrintResult(FiguresJson(figures).dump(-1, ' ', true, Json::error_handler_t::replace) + "\n");
+      PrintResult(internal::Printed(FiguresJson(figures), internal::kOneLine));
       continue;
     }
     std::string text = ToText(figures, true);
@@ -155,10 +152,9 @@ void Monitor(const MonitorOptions& options) {
   const Client client(options.address, connection);
   if (!options.watch) {
     const Figures figures = client.Monitor(options.duration, options.level);
-    return PrintResult(
-        options.format == OutputFormat::kJson
-            ? FiguresJson(figures).dump(2, ' ', true, Json::error_handler_t::replace) + "\n"
-            : ToText(figures));
+    return PrintResult(options.format == OutputFormat::kJson
+                           ? internal::Printed(FiguresJson(figures))
+                           : ToText(figures));
   }
   CatchInterruptions();
   try {

@@ -3,9 +3,9 @@
 #include <vector>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
-#include "cli/commands.h"
+#include "analysis/json.h"
+#include "cli/runtime_commands.h"
 #include "cli/terminal.h"
 #include "stepscope/kernel.h"
 
@@ -58,21 +58,20 @@ std::string Details(const OpDef& op) {
   return text;
 }
 
+internal::Json KernelJson(const KernelDef& kernel) {
+  return {{"device", "CPU"}, {"type_attr", kernel.type_attr}, {"types", TypeNames(kernel)}};
+}
+
+internal::Json OpJson(const OpDef* op) {
+  return {{"name", op->name},
+          {"summary", op->summary},
+          {"signature", SignatureOf(*op)},
+          {"kernels", internal::JsonList(KernelsOf(op->name), KernelJson)}};
+}
+
 std::string AsJson(const std::vector<const OpDef*>& ops) {
-  using Json = nlohmann::ordered_json;
-  Json list = Json::array();
-  for (const OpDef* const op : ops) {
-    Json kernels = Json::array();
-    for (const KernelDef& kernel : KernelsOf(op->name)) {
-      kernels.push_back(
-          {{"device", "CPU"}, {"type_attr", kernel.type_attr}, {"types", TypeNames(kernel)}});
-    }
-    list.push_back({{"name", op->name},
-                    {"summary", op->summary},
-                    {"signature", SignatureOf(*op)},
-                    {"kernels", kernels}});
-  }
-  return Json{{"instruction_set", KernelInstructionSet()}, {"ops", list}}.dump(2) + "\n";
+  return internal::Printed(
+      {{"instruction_set", KernelInstructionSet()}, {"ops", internal::JsonList(ops, OpJson)}});
 }
 
 }  // namespace

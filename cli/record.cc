@@ -2,10 +2,8 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
-#include <set>
 
 #include <fmt/core.h>
 
@@ -14,37 +12,19 @@
 #include "base/readable.h"
 #include "cli/child_process.h"
 #include "cli/commands.h"
+#include "cli/recordings.h"
 #include "cli/terminal.h"
 #include "cli/trace_outputs.h"
 #include "profiler/flight/environment.h"
-#include "profiler/flight/read_recording.h"
 #include "profiler/gpu/device_record.h"
 #include "profiler/option_checks.h"
 #include "stepscope/edit.h"
 #include "stepscope/export.h"
-#include "trace/conventions.h"
 
 namespace stepscope::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Beside the trace, where they can be found if this process is killed too.
-fs::path MakeDirectoryForRecordings(const TraceOutputs& outputs) {
-  std::error_code ignored;
-  const bool is_special =
-      fs::exists(outputs.path, ignored) && !fs::is_regular_file(outputs.path, ignored);
-  fs::path parent = outputs.logdir;
-  if (parent.empty())
-    parent = is_special ? fs::temp_directory_path() : fs::absolute(outputs.path).parent_path();
-  std::string path = fs::absolute(parent) / "stepscope-record-XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) {
-    const int error_number = errno;
-    throw internal::SystemError("cannot create a directory in '" + parent.native() + "'",
-                                error_number);
-  }
-  return path;
-}
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
@@ -89,65 +69,10 @@ std::string WhyNoGpu(const std::vector<MergeInput>& parts, const std::string& li
          "no process initialised CUDA";
 }
 
-bool IsStillRunning(const Trace& trace) {
-  return std::ranges::count(trace.metadata, std::pair<std::string, std::string>(
-                                                internal::kEndingKey, "running")) != 0;
-}
-
-// Each process reserves a whole ring, and a job may start workers without end.
-void ShrinkEnded(const fs::path& directory, std::size_t ring_bytes) {
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
-    const bool is_programs_own = entry->is_symlink(error) || entry->hard_link_count(error) != 1;
-    if (is_programs_own || entry->file_size(error) < ring_bytes / 2) continue;
-    try {
-      internal::ShrinkEndedRecording(entry->path());
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): reading it will tell
-    }
-  }
-}
-
-// A symbolic link leads to a program's own file, which later runs may have set aside since. Its
-// name starts with the pid.
-Trace ReadRecording(const fs::path& path, std::set<fs::path>& already_read) {
-  if (!fs::is_symlink(path)) return std::move(LoadTraces(path).at(0).trace);
-  const std::string target = fs::read_symlink(path);
-  for (int run = 0;; ++run) {
-    const std::string candidate = run == 0 ? target : fmt::format("{}.{}", target, run);
-    if (!fs::exists(candidate))
-      throw Error(ErrorCode::kNotFound,
-                  fmt::format("a run's recording in '{}' has been replaced by later ones", target));
-    if (already_read.contains(candidate)) continue;
-    Trace trace = std::move(LoadTraces(candidate).at(0).trace);
-    if (!path.filename().native().starts_with(fmt::format("{}-", trace.processes.at(0).pid)))
-      continue;
-    already_read.insert(candidate);
-    return trace;
-  }
-}
-
-std::vector<MergeInput> ReadRecordings(const fs::path& directory) {
-  const std::set<fs::path> paths(fs::directory_iterator(directory), {});
-  std::set<fs::path> already_read;
-  std::vector<MergeInput> parts;
-  for (const fs::path& path : paths) {
-    try {
-      Trace trace = ReadRecording(path, already_read);
-      if (trace.tracks.empty() && trace.Warnings().empty()) continue;
-      const std::string label = fmt::format("pid {}", trace.processes.at(0).pid);
-      if (IsStillRunning(trace))
-        trace.notes.push_back(label + " was still running when the command ended");
-      parts.push_back({.trace = std::move(trace), .label = label});
-    } catch (const Error& error) {
-      PrintWarning(error.what());  // such as of a process that was killed while it made its file
-    }
-  }
-  return parts;
-}
-
-void SaveRecordings(std::vector<MergeInput> parts, const TraceOutputs& outputs) {
-  const std::size_t recordings = parts.size();
-  const Trace trace = Merge(std::move(parts));
+void SaveRecordings(Recordings recordings, const TraceOutputs& outputs) {
+  const std::size_t count = recordings.parts.size();
+  Trace trace = Merge(std::move(recordings.parts));
+  trace.notes.insert(trace.notes.end(), recordings.lost.begin(), recordings.lost.end());
   for (const std::string& warning : trace.Warnings()) PrintWarning(warning);
   if (trace.loss.overwritten != 0) {
     PrintWarning(fmt::format("the first {} events were overwritten; a larger --buffer keeps more",
@@ -157,7 +82,7 @@ void SaveRecordings(std::vector<MergeInput> parts, const TraceOutputs& outputs) 
   for (const Trace::Track& track : trace.tracks) spans += track.spans.size();
   const auto tell = [&](const std::string& path) {
     PrintNote(fmt::format("saved {} from {} as {}", internal::Counted(spans, "span"),
-                          internal::Counted(recordings, "recording"), ShellQuoted(path)));
+                          internal::Counted(count, "recording"), ShellQuoted(path)));
   };
   if (!outputs.path.empty()) {
     Save(trace, outputs.path);
@@ -178,7 +103,8 @@ int Record(const RecordOptions& options) {
   variables.insert(variables.end(),
                    {{internal::kFlightDirectoryVariable, directory},
                     {internal::kFlightBytesVariable, std::to_string(options.buffer_bytes)},
-                    {internal::kFlightLevelVariable, std::to_string(options.level)}});
+                    {internal::kFlightLevelVariable, std::to_string(options.level)},
+                    {internal::kFlightStepUsageVariable, options.step_usage ? "1" : "0"}});
   std::error_code ignored;
   int status = 0;
   try {
@@ -188,20 +114,24 @@ int Record(const RecordOptions& options) {
     fs::remove(directory, ignored);
     throw;
   }
-  std::vector<MergeInput> parts = ReadRecordings(directory);
+  Recordings recordings = ReadRecordings(directory);
+  std::vector<MergeInput>& parts = recordings.parts;
   if (const std::string why = options.gpu ? WhyNoGpu(parts, library) : ""; !why.empty()) {
     PrintNote(why);
     if (!parts.empty()) parts[0].trace.metadata.emplace_back("gpu.status", why);
   }
-  if (parts.empty()) {
+  if (!parts.empty()) {
+    internal::WithContext(
+        [&] { return "the recordings are kept in " + ShellQuoted(directory.native()); },
+        [&] { SaveRecordings(std::move(recordings), options.outputs); });
+  } else if (recordings.lost.empty()) {
     PrintWarning(fmt::format(
         "nothing was recorded, so no trace was saved: neither '{}' nor a child of it made an "
         "event through stepscope, NVTX or CUDA",
         options.command[0]));
   } else {
-    internal::WithContext(
-        [&] { return "the recordings are kept in " + ShellQuoted(directory.native()); },
-        [&] { SaveRecordings(std::move(parts), options.outputs); });
+    for (const std::string& sentence : recordings.lost) PrintWarning(sentence);
+    PrintWarning("nothing else was recorded, so no trace was saved");
   }
   fs::remove_all(directory, ignored);
   return status;

@@ -3,12 +3,14 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "cli/trace_inputs.h"
+#include "stepscope/html.h"
 
 namespace stepscope::cli {
 
 void PrintReport(const ReportCommandOptions& options) {
   MakeReport({}, options.report);  // finds a bad pattern before a long read
-  const Loaded loaded = Load(options.inputs, false);
+  const bool as_page = options.format == OutputFormat::kHtml;
+  const ImportedTrace loaded = Load(options.inputs, as_page);
   Report report = MakeReport(loaded.trace, options.report);
   report.format = loaded.format;
 
@@ -18,10 +20,10 @@ void PrintReport(const ReportCommandOptions& options) {
                                       ? 0
                                       : (options.report.tree ? kTreeRowsEachLevel : kTextRows);
   const ReportView view{.top = options.top.value_or(default_top), .width = OutputWidth()};
-  // A person reading the table sees the warnings in it.
-  if (options.format != OutputFormat::kText || !OutputIsTerminal()) {
-    for (const std::string& warning : report.warnings) PrintWarning(warning);
-  }
+  WarnUnlessShown(report.warnings, options.format);
+  if (as_page)
+    return PrintResult(
+        ToHtml(loaded.trace, report, Explain(loaded.trace), TitleOf(options.inputs.paths)));
   if (options.format == OutputFormat::kJson) return PrintResult(ToJson(report, view));
   PrintResult(options.format == OutputFormat::kCsv ? ToCsv(report, view) : ToText(report, view));
 }

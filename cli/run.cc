@@ -1,13 +1,18 @@
+#include <algorithm>
 #include <exception>
+#include <filesystem>
 #include <string>
-#include <unordered_set>
+#include <utility>
+
+#include <fmt/core.h>
 
 #include "base/file.h"
-#include "base/invalid_argument.h"
-#include "cli/commands.h"
 #include "cli/interruption.h"
+#include "cli/run_request.h"
+#include "cli/runtime_commands.h"
 #include "cli/serving.h"
 #include "cli/trace_outputs.h"
+#include "stepscope/checkpoint.h"
 #include "stepscope/event_file.h"
 #include "stepscope/profiler.h"
 #include "stepscope/session.h"
@@ -15,71 +20,60 @@
 namespace stepscope::cli {
 namespace {
 
-using internal::InvalidArgument;
-
-struct TensorFile {
-  std::string tensor;
-  std::string path;  // may be empty
+struct LoadedModel {
+  Session session;
+  StepRequest request;
+  std::map<std::string, std::string> checkpoint_keys{};  // a SavedModel's
 };
 
-TensorFile Split(const std::string& argument) {
-  const std::size_t equals = argument.find('=');
-  if (equals == std::string::npos) return {.tensor = argument, .path = {}};
-  return {.tensor = argument.substr(0, equals), .path = argument.substr(equals + 1)};
+LoadedModel Load(const RunOptions& options) {
+  const ContextOptions context{
+      .virtual_devices = {{static_cast<std::int64_t>(options.memory_limit)}},
+      .inter_op_threads = options.inter_op_threads,
+      .intra_op_threads = options.intra_op_threads,
+      .passes = options.passes};
+  if (!SavedModel::IsAt(options.model)) {
+    Graph graph = Graph::Load(options.model);
+    CheckOutputs(options.outputs);
+    StepRequest request = RequestForGraph(graph, options);
+    return {Session(std::move(graph), context), std::move(request)};
+  }
+  const SavedModel model = SavedModel::Load(
+      options.model, options.signature.empty() ? SavedModel::kDefaultSignature : options.signature);
+  CheckOutputs(options.outputs);
+  StepRequest request = RequestForSignature(model, options);
+  return {Session(model, context), std::move(request), model.checkpoint_keys};
 }
 
-// A few of the nodes that nothing reads, which are what a graph is usually run for.
-std::string LikelyOutputs(const Graph& graph) {
-  constexpr int kMostListed = 10;
-  std::unordered_set<std::string_view> read;
-  for (const Node& node : graph.nodes()) {
-    for (const TensorName& input : node.inputs) read.insert(input.node);
-    read.insert(node.control_inputs.begin(), node.control_inputs.end());
-  }
-  std::string list;
-  int listed = 0;
-  for (const Node& node : graph.nodes()) {
-    if (read.contains(node.name)) continue;
-    if (++listed > kMostListed) return list + ", ...";
-    list += (listed > 1 ? ", " : "") + node.name;
-  }
-  return list;
+// TensorFlow 2 names a tensor by its place among the model's objects, and we by its node.
+void Restore(LoadedModel& model, const std::string& checkpoint) {
+  const std::vector<CheckpointReader::Entry> entries = CheckpointReader(checkpoint).entries();
+  const bool is_of_objects = std::ranges::count(entries, "_CHECKPOINTABLE_OBJECT_GRAPH",
+                                                &CheckpointReader::Entry::name) > 0;
+  if (!is_of_objects) model.checkpoint_keys.clear();
+  model.session.Restore(checkpoint, model.checkpoint_keys);
 }
 
-RunRequest MakeRequest(const RunOptions& options, const Graph& graph) {
-  if (options.fetches.empty() && options.targets.empty()) {
-    throw InvalidArgument("say what to run with --fetch or --target; this graph ends in: {}",
-                          LikelyOutputs(graph));
-  }
-  RunRequest request{.targets = options.targets};
-  for (const std::string& argument : options.feeds) {
-    const TensorFile feed = Split(argument);
-    if (feed.path.empty()) throw InvalidArgument("--feed takes TENSOR=F.npy, not '{}'", argument);
-    if (!request.feeds.try_emplace(feed.tensor, LoadNpy(feed.path)).second) {
-      throw InvalidArgument("'{}' is fed twice", feed.tensor);
-    }
-  }
-  std::unordered_set<std::string> paths;
-  for (const std::string& argument : options.fetches) {
-    const TensorFile fetch = Split(argument);
-    request.fetches.push_back(fetch.tensor);
-    if (fetch.path.empty()) continue;
-    internal::CheckWritable(fetch.path);
-    if (!paths.insert(fetch.path).second)
-      throw InvalidArgument("two fetches go to '{}'", fetch.path);
-  }
-  return request;
+void CheckCanSave(const std::string& prefix) {
+  internal::CreateDirectories(std::filesystem::absolute(prefix).parent_path());
+  internal::CheckWritable(prefix + ".index");
 }
 
-void SaveFetches(const std::vector<Tensor>& fetched, const RunOptions& options) {
+void SaveResults(LoadedModel& model, const std::vector<Tensor>& fetched,
+                 const RunOptions& options) {
   for (std::size_t i = 0; i < fetched.size(); ++i) {
-    const std::string path = Split(options.fetches[i]).path;
+    const std::string& path = model.request.fetch_paths[i];
     if (!path.empty()) SaveNpy(fetched[i], path);
   }
+  if (!options.save.empty()) model.session.Save(options.save);
 }
 
-void Profile(Session& session, const RunRequest& request, const RunOptions& options) {
-  Start({.level = options.level, .max_bytes = options.max_mib << 20U});
+void Profile(LoadedModel& model, const RunOptions& options) {
+  Session& session = model.session;
+  const RunRequest& request = model.request.run;
+  Start({.level = options.level,
+         .max_bytes = options.max_mib << 20U,
+         .step_usage = options.step_usage});
   const std::string& logdir = options.outputs.logdir;
   TracedRun last;
   for (std::int64_t number = 0; number < options.steps && !Interrupted(); ++number) {
@@ -95,7 +89,7 @@ void Profile(Session& session, const RunRequest& request, const RunOptions& opti
 
   std::exception_ptr failure;
   try {
-    SaveFetches(last.fetched, options);
+    SaveResults(model, last.fetched, options);
     if (!last.run_metadata.empty()) {
       EventFileWriter events(logdir);
       events.AddGraph(session.graph().ToGraphDef());
@@ -112,17 +106,16 @@ void Profile(Session& session, const RunRequest& request, const RunOptions& opti
 }  // namespace
 
 void Run(const RunOptions& options) {
-  Session session(Graph::Load(options.model),
-                  {.virtual_devices = {{static_cast<std::int64_t>(options.memory_limit)}},
-                   .inter_op_threads = options.inter_op_threads,
-                   .intra_op_threads = options.intra_op_threads});
-  CheckOutputs(options.outputs);
-  const RunRequest request = MakeRequest(options, session.graph());
+  LoadedModel model = Load(options);
+  Session& session = model.session;
+  const RunRequest& request = model.request.run;
+  if (!options.save.empty()) CheckCanSave(options.save);
   for (const std::string& op : options.init) session.Run({.feeds = request.feeds, .targets = {op}});
+  if (!options.restore.empty()) Restore(model, options.restore);
 
   const std::unique_ptr<Server> server = StartServing(options.serving, options.outputs.format);
   const bool profiles = server == nullptr || options.outputs.any();
-  if (profiles) Profile(session, request, options);
+  if (profiles) Profile(model, options);
   if (server == nullptr) return;
   std::vector<Tensor> fetched;
   for (std::int64_t number = profiles ? options.steps : 0; !Interrupted(); ++number) {
@@ -130,7 +123,7 @@ void Run(const RunOptions& options) {
     fetched.clear();
     fetched = session.Run(request);
   }
-  SaveFetches(fetched, options);
+  SaveResults(model, fetched, options);
 }
 
 }  // namespace stepscope::cli

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "cli/commands.h"
+#include "cli/runtime_commands.h"
 #include "stepscope/client.h"
 #include "stepscope/server.h"
 

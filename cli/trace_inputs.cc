@@ -1,62 +1,83 @@
 #include "cli/trace_inputs.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <limits>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/invalid_argument.h"
 #include "cli/terminal.h"
 #include "stepscope/edit.h"
 
 namespace stepscope::cli {
 
-Loaded Load(const TraceInputs& inputs, bool details) {
-  if (std::ranges::count(inputs.paths, "-") > 1)
-    throw internal::InvalidArgument("standard input can be read only once");
-  ProgressLine progress;
-  ReadOptions options = inputs.limits;
-  options.details = details || inputs.steps;  // a step's work on a device is found by its flows
+namespace {
+
+ReadOptions OptionsFor(const TraceInputs& how, bool details, ProgressLine& progress) {
+  ReadOptions options = how.limits;
+  options.details = details || how.steps;  // a step's work on a device is found by its flows
   options.progress = [&](const std::string& path, std::uint64_t done, std::uint64_t total) {
     progress.Show(path, done, total);
   };
-
-  Loaded loaded;
-  std::vector<MergeInput> parts;
-  for (const std::string& path : inputs.paths) {
-    for (ImportedTrace& imported : LoadTraces(path, options)) {
-      loaded.format = parts.empty() || loaded.format == imported.format ? imported.format : "mixed";
-      const std::string label = std::filesystem::path(imported.path).filename();
-      const std::string prefix = label + ": ";
-      for (const std::string& sentence : imported.left_out)
-        loaded.left_out.push_back(prefix + sentence);
-      parts.push_back({.trace = std::move(imported.trace), .label = label});
-    }
-  }
-  loaded.trace =
-      Merge(std::move(parts), inputs.align_starts ? Alignment::kStart : Alignment::kClock);
-  if (inputs.steps) CutSteps(loaded.trace, inputs.steps->first, inputs.steps->second);
-  if (inputs.from_ns || inputs.to_ns) {
-    CutTime(loaded.trace, inputs.from_ns.value_or(0),
-            inputs.to_ns.value_or(std::numeric_limits<std::int64_t>::max()));
-  }
-  return loaded;
+  return options;
 }
 
-std::pair<std::int64_t, std::int64_t> ParseStepRange(std::string_view text) {
-  std::int64_t first = 0;
-  auto parsed = std::from_chars(text.begin(), text.end(), first);
-  std::int64_t last = first;
-  if (parsed.ec == std::errc() && parsed.ptr != text.end() && *parsed.ptr == '-') {
-    last = std::numeric_limits<std::int64_t>::max();
-    if (++parsed.ptr != text.end()) parsed = std::from_chars(parsed.ptr, text.end(), last);
-  }
-  if (parsed.ec != std::errc() || parsed.ptr != text.end() || last < first) {
-    throw internal::InvalidArgument("'{}' is not a step or a range of steps such as 7, 7-9 or 7-",
-                                    text);
-  }
-  return {first, last};
+Alignment AlignmentOf(const TraceInputs& how) {
+  return how.align_starts ? Alignment::kStart : Alignment::kClock;
+}
+
+void Cut(Trace& trace, const TraceInputs& how) {
+  if (how.steps) CutSteps(trace, how.steps->first, how.steps->second);
+  if (how.from_ns || how.to_ns)
+    CutTime(trace, how.from_ns.value_or(0),
+            how.to_ns.value_or(std::numeric_limits<std::int64_t>::max()));
+}
+
+}  // namespace
+
+ImportedTrace Load(const TraceInputs& inputs, bool details) {
+  CheckStandardInput(inputs.paths);
+  ProgressLine progress;
+  std::vector<ImportedTrace> traces;
+  for (const std::string& path : inputs.paths)
+    std::ranges::move(LoadTraces(path, OptionsFor(inputs, details, progress)),
+                      std::back_inserter(traces));
+  ImportedTrace merged = MergeImported(std::move(traces), AlignmentOf(inputs));
+  Cut(merged.trace, inputs);
+  return merged;
+}
+
+std::vector<MeasuredRun> LoadRuns(const std::vector<std::string>& paths, const TraceInputs& how,
+                                  const std::string& step_name) {
+  ProgressLine progress;
+  std::vector<MeasuredRun> runs;
+  const auto measure = [&](ImportedTrace& run) {
+    internal::WithContext([&] { return run.path; },
+                          [&] {
+                            Cut(run.trace, how);
+                            runs.emplace_back(run.trace, run.path, step_name);
+                          });
+  };
+  ForEachRun(paths, OptionsFor(how, true, progress), measure, AlignmentOf(how));
+  return runs;
+}
+
+void CheckStandardInput(const std::vector<std::string>& paths) {
+  if (std::ranges::count(paths, "-") > 1)
+    throw internal::InvalidArgument("standard input can be read only once");
+}
+
+std::string TitleOf(const std::vector<std::string>& paths) {
+  std::filesystem::path first(paths[0]);
+  if (!first.has_filename()) first = first.parent_path();
+  const std::string name = first == "-" ? "standard input" : first.filename().string();
+  return paths.size() == 1 ? name : fmt::format("{} and {} more", name, paths.size() - 1);
+}
+
+void WarnUnlessShown(const std::vector<std::string>& warnings, OutputFormat format) {
+  if (format == OutputFormat::kText && OutputIsTerminal()) return;
+  for (const std::string& warning : warnings) PrintWarning(warning);
 }
 
 }  // namespace stepscope::cli

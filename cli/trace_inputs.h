@@ -8,16 +8,20 @@
 
 namespace stepscope::cli {
 
-struct Loaded {
-  Trace trace;
-  std::string format;  ///< "mixed" if the inputs differ.
-  std::vector<std::string> left_out;
-};
-
 /// Reads the inputs, with progress on a terminal, merges them and cuts out what was asked for.
-Loaded Load(const TraceInputs& inputs, bool details);
+ImportedTrace Load(const TraceInputs& inputs, bool details);
 
-/// "7", "7-9" or "7-", as the first and the last. Throws Error.
-std::pair<std::int64_t, std::int64_t> ParseStepRange(std::string_view text);
+/// The same for each of the runs in `paths`.
+std::vector<MeasuredRun> LoadRuns(const std::vector<std::string>& paths, const TraceInputs& how,
+                                  const std::string& step_name);
+
+/// Throws Error if more than one is standard input.
+void CheckStandardInput(const std::vector<std::string>& paths);
+
+/// What to call some inputs: the first one's name, and how many more there are.
+std::string TitleOf(const std::vector<std::string>& paths);
+
+/// Prints warnings to stderr, unless a person will read them in the results on a terminal.
+void WarnUnlessShown(const std::vector<std::string>& warnings, OutputFormat format);
 
 }  // namespace stepscope::cli

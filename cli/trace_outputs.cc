@@ -4,8 +4,8 @@
 #include <vector>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
+#include "analysis/json.h"
 #include "base/file.h"
 #include "cli/terminal.h"
 #include "stepscope/export.h"
@@ -45,11 +45,17 @@ SavedFile SaveRun(const Trace& trace, const std::vector<HostXSpace>& hosts,
                   ShellQuoted(logdir))};
 }
 
-using Json = nlohmann::ordered_json;
+SavedFile SavePage(const std::string& html, const std::string& path) {
+  internal::WriteFile(path, html);
+  return {path, fmt::format("Browser      open {}", ShellQuoted(path))};
+}
+
+using internal::Json;
 
 // Saves the trace, and prints `json` or `text` with the files added.
 void SaveAndPrint(const Trace& trace, const TraceOutputs& outputs, Json json, std::string text,
-                  const std::vector<HostXSpace>& hosts = {}) {
+                  const std::vector<HostXSpace>& hosts = {},
+                  const ReportAdditions& additions = {}) {
   std::vector<SavedFile> saved;
   std::vector<Error> failures;
   const auto attempt = [&](auto save, const std::string& destination) {
@@ -61,6 +67,8 @@ void SaveAndPrint(const Trace& trace, const TraceOutputs& outputs, Json json, st
   };
   attempt([&](const std::string& path) { return SaveFile(trace, path); }, outputs.path);
   attempt([&](const std::string& logdir) { return SaveRun(trace, hosts, logdir); }, outputs.logdir);
+  attempt([&](const std::string& path) { return SavePage(additions.html, path); },
+          additions.html_path);
 
   json["files"] = Json::array();
   if (!saved.empty()) text += "To open it:\n";
@@ -70,24 +78,23 @@ void SaveAndPrint(const Trace& trace, const TraceOutputs& outputs, Json json, st
     json["files"].push_back(file.path);
     text += "  " + file.how_to_open + "\n";
   }
-  PrintResult(outputs.format == OutputFormat::kJson
-                  ? json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"
-                  : text);
+  PrintResult(outputs.format == OutputFormat::kJson ? internal::Printed(json) : text);
   if (failures.empty()) return;
-  if (failures.size() > 1) PrintError(failures.front().what());
+  for (std::size_t i = 0; i + 1 < failures.size(); ++i) PrintError(failures[i].what());
   throw Error(failures.back());
 }
 
-void SaveWithReport(const Trace& trace, const TraceOutputs& outputs, const Json& more,
-                    const std::vector<HostXSpace>& hosts) {
+void SaveWithReport(const Trace& trace, const TraceOutputs& outputs,
+                    const ReportAdditions& additions, const std::vector<HostXSpace>& hosts) {
   const Report report = MakeReport(trace);
   if (outputs.format == OutputFormat::kJson) {
     for (const std::string& warning : report.warnings) PrintWarning(warning);
   }
   Json json = Json::parse(ToJson(report));
-  json.update(more);
-  SaveAndPrint(trace, outputs, std::move(json),
-               ToText(report, {.top = outputs.top, .width = OutputWidth()}) + "\n", hosts);
+  for (const auto& [key, value] : additions.json) json[key] = Json::parse(value);
+  const std::string tables = ToText(report, {.top = outputs.top, .width = OutputWidth()});
+  SaveAndPrint(trace, outputs, std::move(json), additions.before + tables + "\n" + additions.after,
+               hosts, additions);
 }
 
 }  // namespace
@@ -104,13 +111,14 @@ void RequireOutputs(const TraceOutputs& outputs) {
   }
 }
 
-void SaveAndReport(const Trace& trace, const TraceOutputs& outputs) {
-  SaveWithReport(trace, outputs, Json::object(), {});
+void SaveAndReport(const Trace& trace, const TraceOutputs& outputs,
+                   const ReportAdditions& additions) {
+  SaveWithReport(trace, outputs, additions, {});
 }
 
 void SaveCaptured(const Trace& merged, const std::vector<HostXSpace>& hosts,
                   const std::vector<std::string>& failures, const TraceOutputs& outputs) {
-  SaveWithReport(merged, outputs, {{"failures", failures}}, hosts);
+  SaveWithReport(merged, outputs, {.json = {{"failures", internal::Printed(failures)}}}, hosts);
 }
 
 void SaveAndList(const Trace& trace, const TraceOutputs& outputs,

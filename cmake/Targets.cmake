@@ -13,7 +13,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   find_program(STEPSCOPE_CCACHE ccache)
   if(STEPSCOPE_CCACHE)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${STEPSCOPE_CCACHE})
+    # With relative paths, the wheel's build and other checkouts find these objects in the cache.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${STEPSCOPE_CCACHE})
   endif()
 endif()
 
@@ -23,6 +24,8 @@ if(STEPSCOPE_SANITIZE)
   add_compile_options(-fsanitize=${STEPSCOPE_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${STEPSCOPE_SANITIZE})
+  file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/common_headers.txt STEPSCOPE_COMMON_HEADERS)
+  list(TRANSFORM STEPSCOPE_COMMON_HEADERS REPLACE ".+" "<\\0>")
 endif()
 
 # stepscope_folder(<name> SOURCES <file>... [USES <folder>...] [LINKS <library>...])
@@ -43,6 +46,9 @@ function(stepscope_folder name)
 
   add_library(stepscope_${name}_objects OBJECT ${ARG_SOURCES})
   target_link_libraries(stepscope_${name}_objects PUBLIC ${headers} ${ARG_LINKS})
+  if(STEPSCOPE_SANITIZE)  # clang-tidy, which reads the other builds, cannot use GCC's
+    target_precompile_headers(stepscope_${name}_objects PRIVATE ${STEPSCOPE_COMMON_HEADERS})
+  endif()
 endfunction()
 
 # stepscope_library(<name> FOLDERS <folder>... [NEEDS <library>] DESCRIPTION <text>)
@@ -60,10 +66,10 @@ function(stepscope_library name)
   add_library(stepscope::${name} ALIAS ${target})
 
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set(soversion ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${name}
-    VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    SOVERSION ${soversion}
     INSTALL_RPATH "$ORIGIN"
     LINK_DEPENDS ${exports})
   target_compile_features(${target} INTERFACE cxx_std_17)
@@ -83,7 +89,15 @@ function(stepscope_library name)
     target_link_libraries(${target} PUBLIC stepscope::${ARG_NEEDS})
     get_target_property(PC_REQUIRES stepscope::${ARG_NEEDS} ALIASED_TARGET)
   endif()
-  install(TARGETS ${target} EXPORT stepscope INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  if(SKBUILD)
+    # A wheel holds no symbolic links, so there -lstepscope finds a linker script.
+    set(link_name NAMELINK_SKIP)
+    file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/lib${target}.so "INPUT(lib${target}.so.${soversion})\n")
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/lib${target}.so TYPE LIB)
+  endif()
+  install(TARGETS ${target} EXPORT stepscope
+    LIBRARY ${link_name}
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
   # Relative to the file itself, so that it is right under any --prefix.
   file(RELATIVE_PATH PC_INCLUDEDIR

@@ -1,3 +1,4 @@
+add_subdirectory(c)
 add_subdirectory(quickstart)
 if(NOT STEPSCOPE_CORE_ONLY)
   add_subdirectory(runtime)

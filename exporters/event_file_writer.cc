@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/host.h"
 #include "base/overloaded.h"
+#include "base/quiet_write.h"
 #include "base/text.h"
 #include "exporters/event_record.h"
 #include "proto/event_fields.h"
@@ -113,6 +114,7 @@ EventFileWriter::EventFileWriter(const std::string& directory) {
     AppendRecord(internal::FileVersionEvent(now));
   } catch (...) {
     close(descriptor_);
+    unlink(path_.c_str());  // TensorBoard would list it as a run
     throw;
   }
 }
@@ -183,37 +185,12 @@ void EventFileWriter::Append(std::int64_t step, std::uint32_t field, std::string
 
 void EventFileWriter::AppendRecord(std::string_view event) {
   const std::string record = internal::FrameRecord(event);
-  for (std::string_view rest = record; !rest.empty();) {
-    const ssize_t written = write(descriptor_, rest.data(), rest.size());
-    if (written >= 0) {
-      rest.remove_prefix(static_cast<std::size_t>(written));
-    } else if (const int error_number = errno; error_number != EINTR) {
-      // Half a record would hide all later ones from readers.
-      [[maybe_unused]] const int status = ftruncate(descriptor_, size_);
-      throw internal::SystemError("cannot write '" + path_ + "'", error_number);
-    }
+  if (const int error_number = internal::WriteQuietly(descriptor_, record); error_number != 0) {
+    // Half a record would hide all later ones from readers.
+    [[maybe_unused]] const int status = ftruncate(descriptor_, size_);
+    throw internal::SystemError("cannot write '" + path_ + "'", error_number);
   }
   size_ += static_cast<std::int64_t>(record.size());
-}
-
-std::string ToHistogramProto(const Histogram& histogram) {
-  std::string bytes;
-  pbf_writer message(bytes);
-  const auto add = [&message](std::uint32_t field, double value) {
-    if (value != 0) message.add_double(field, value);  // as protobuf itself writes it
-  };
-  add(fields::Histogram::kMin, histogram.min);
-  add(fields::Histogram::kMax, histogram.max);
-  add(fields::Histogram::kNum, static_cast<double>(histogram.num));
-  add(fields::Histogram::kSum, histogram.sum);
-  add(fields::Histogram::kSumSquares, histogram.sum_squares);
-  message.add_packed_double(fields::Histogram::kBucketLimit, histogram.bucket_limit.begin(),
-                            histogram.bucket_limit.end());
-  std::vector<double> counts;
-  counts.reserve(histogram.bucket.size());
-  for (const std::uint64_t count : histogram.bucket) counts.push_back(static_cast<double>(count));
-  message.add_packed_double(fields::Histogram::kBucket, counts.begin(), counts.end());
-  return bytes;
 }
 
 }  // namespace stepscope

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/sink.h"
 #include "base/text.h"
@@ -45,6 +46,18 @@ class JsonWriter {
     *out = '.';  // over the 1 that kept the leading zeros
     out_.Commit(end);
     return *this;
+  }
+
+  /// Calls write(item) for each, with the brackets and commas of a list around them.
+  template <typename Items, typename Write>
+  JsonWriter& List(const Items& items, const Write& write) {
+    Raw("[");
+    bool is_first = true;
+    for (const auto& item : items) {
+      if (!std::exchange(is_first, false)) Raw(",");
+      write(item);
+    }
+    return Raw("]");
   }
 
   void Flush() { out_.Flush(); }

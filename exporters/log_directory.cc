@@ -1,7 +1,6 @@
 // The layout of a TensorBoard log directory.
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <ctime>
@@ -82,13 +81,6 @@ std::string AddRun(const std::string& logdir, const std::string& host,
   return run;
 }
 
-std::string AsFileName(std::string host) {
-  constexpr std::size_t kMostBytes = 200;
-  std::ranges::replace_if(
-      host, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
-  return (host.empty() || host[0] == '.' ? "host" : "") + host.substr(0, kMostBytes);
-}
-
 }  // namespace
 
 std::string SaveForTensorBoard(const Trace& trace, const std::string& logdir) {
@@ -105,10 +97,10 @@ std::string SaveForTensorBoard(const Trace& trace, const std::string& logdir) {
 std::string SaveXSpacesForTensorBoard(const std::vector<HostXSpace>& hosts,
                                       const std::string& logdir) {
   if (hosts.empty()) throw Error(ErrorCode::kInvalidArgument, "there is no XSpace to save");
-  return AddRun(logdir, AsFileName(hosts[0].host), [&](const fs::path& run) {
+  return AddRun(logdir, internal::HostAsFileName(hosts[0].host), [&](const fs::path& run) {
     std::set<std::string> names;
     for (const HostXSpace& host : hosts) {
-      std::string name = AsFileName(host.host);
+      std::string name = internal::HostAsFileName(host.host);
       while (!names.insert(name).second) name += "_" + std::to_string(names.size());
       internal::WriteFile(run / (name + ".xplane.pb"), host.xspace);
     }

@@ -9,16 +9,6 @@ namespace {
 
 using internal::JsonWriter;
 
-template <typename Items, typename Write>
-void WriteList(JsonWriter& out, const Items& items, const Write& write) {
-  out.Raw("[");
-  for (const auto& item : items) {
-    if (&item != items.data()) out.Raw(",");
-    write(item);
-  }
-  out.Raw("]");
-}
-
 void WriteHistogram(JsonWriter& out, const Histogram& histogram) {
   out.Raw(R"({"num":)").Integer(histogram.num).Raw(R"(,"sum":)").Double(histogram.sum);
   out.Raw(R"(,"sum_squares":)").Double(histogram.sum_squares);
@@ -29,9 +19,9 @@ void WriteHistogram(JsonWriter& out, const Histogram& histogram) {
     }
   }
   out.Raw(R"(,"bucket_limit":)");
-  WriteList(out, histogram.bucket_limit, [&](double limit) { out.Double(limit); });
+  out.List(histogram.bucket_limit, [&](double limit) { out.Double(limit); });
   out.Raw(R"(,"bucket":)");
-  WriteList(out, histogram.bucket, [&](std::uint64_t count) { out.Integer(count); });
+  out.List(histogram.bucket, [&](std::uint64_t count) { out.Integer(count); });
   out.Raw("}");
 }
 
@@ -63,12 +53,12 @@ std::string ToJson(const std::vector<MetricSnapshot>& metrics) {
   internal::StringSink sink(text);
   JsonWriter out(sink);
   out.Raw(R"({"metrics":)");
-  WriteList(out, metrics, [&](const MetricSnapshot& metric) {
+  out.List(metrics, [&](const MetricSnapshot& metric) {
     out.Raw("\n{\"name\":").String(metric.name).Raw(R"(,"kind":)").String(KindName(metric.kind));
     out.Raw(R"(,"description":)").String(metric.description);
     out.Raw(R"(,"refused":)").Integer(metric.refused);
     out.Raw(R"(,"overflowed":)").Integer(metric.overflowed).Raw(R"(,"series":)");
-    WriteList(out, metric.series, [&](const auto& series) { WriteSeries(out, metric, series); });
+    out.List(metric.series, [&](const auto& series) { WriteSeries(out, metric, series); });
     out.Raw("}");
   });
   out.Raw("}\n").Flush();

@@ -12,15 +12,9 @@ namespace stepscope::internal {
 namespace {
 
 Origin OriginOf(const Trace& trace, const Trace::Process& process) {
-  constexpr std::size_t kMaxLength = 200;
-  constexpr std::string_view kAllowed =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
-  std::string host(process.host != 0 ? trace.strings[process.host] : trace.host);
-  host = host.empty() ? "localhost" : host.substr(0, kMaxLength);
-  std::ranges::replace_if(
-      host, [&](char c) { return kAllowed.find(c) == std::string_view::npos; }, '_');
-  return {
-      .host = host, .rank = process.rank, .has_process = std::vector<bool>(trace.processes.size())};
+  return {.host = HostAsFileName(process.host != 0 ? trace.strings[process.host] : trace.host),
+          .rank = process.rank,
+          .has_process = std::vector<bool>(trace.processes.size())};
 }
 
 // Viewers keep 32 bits of an id, and XProf has a range of those to itself.
@@ -44,6 +38,16 @@ bool IsEmpty(const Trace& trace, const Timeline::Line& line) {
 }
 
 }  // namespace
+
+std::string HostAsFileName(std::string_view host) {
+  constexpr std::size_t kMostBytes = 200;
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
+  std::string name(host.empty() ? "localhost" : host.substr(0, kMostBytes));
+  std::ranges::replace_if(
+      name, [&](char c) { return kAllowed.find(c) == std::string_view::npos; }, '_');
+  return name.starts_with('.') ? "host" + name : name;
+}
 
 bool WasGroupedByXProf(const Trace& trace) {
   return std::ranges::any_of(trace.tracks, [&](const Trace::Track& track) {

@@ -12,6 +12,9 @@
 
 namespace stepscope::internal {
 
+/// Never empty, hidden or a path.
+std::string HostAsFileName(std::string_view host);
+
 /// The processes that make one XSpace.
 struct Origin {
   std::string host;  ///< Fit for a file name: XProf wants that and the XSpace to agree on it.

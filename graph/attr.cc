@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "graph/nodes.h"
 
 namespace stepscope {
 namespace {
@@ -107,33 +108,39 @@ Shape AttrValue::AsInts() const {
 }
 
 // NOLINTBEGIN(misc-no-recursion): values nest only as deep as the parser allows
-void AttrValue::AppendKey(std::string& key) const {
-  AppendNumber(key, kind_);
-  switch (kind_) {
+void internal::AppendKey(const AttrValue& value, std::string& key) {
+  AppendNumber(key, value.kind());
+  switch (value.kind()) {
+    case AttrKind::kNone:
+      return;
+    case AttrKind::kBool:
+      return AppendNumber(key, std::int64_t{value.AsBool() ? 1 : 0});
+    case AttrKind::kInt:
+      return AppendNumber(key, value.AsInt());
     case AttrKind::kFloat:
-      return AppendNumber(key, real_);
+      return AppendNumber(key, value.AsFloat());
+    case AttrKind::kType:
+      return AppendNumber(key, static_cast<std::int64_t>(value.AsType()));
     case AttrKind::kString:
+      return AppendText(key, value.AsString());
     case AttrKind::kPlaceholder:
-      return AppendText(key, Shared<std::string>(kind_));
+      return AppendText(key, value.AsPlaceholder());
     case AttrKind::kShape:
-      return AppendText(key, ToString(AsShape()));
+      return AppendText(key, ToString(value.AsShape()));
     case AttrKind::kTensor:
-      AppendText(key, ToString(*this));
-      return AppendText(key, AsTensor().bytes);
+      AppendText(key, ToString(value));
+      return AppendText(key, value.AsTensor().bytes);
     case AttrKind::kFunction:
-      AppendText(key, AsFunction().name);
-      AppendNumber(key, AsFunction().attrs.size());
-      for (const auto& [name, value] : AsFunction().attrs) {
+      AppendText(key, value.AsFunction().name);
+      AppendNumber(key, value.AsFunction().attrs.size());
+      for (const auto& [name, inner] : value.AsFunction().attrs) {
         AppendText(key, name);
-        value.AppendKey(key);
+        AppendKey(inner, key);
       }
       return;
     case AttrKind::kList:
-      AppendNumber(key, AsList().size());
-      for (const AttrValue& element : AsList()) element.AppendKey(key);
-      return;
-    default:
-      return AppendNumber(key, integer_);
+      AppendNumber(key, value.AsList().size());
+      for (const AttrValue& element : value.AsList()) AppendKey(element, key);
   }
 }
 
@@ -173,8 +180,8 @@ std::string ToString(const AttrValue& value) {
 bool AttrValue::operator==(const AttrValue& other) const {
   std::string ours;
   std::string theirs;
-  AppendKey(ours);
-  other.AppendKey(theirs);
+  internal::AppendKey(*this, ours);
+  internal::AppendKey(other, theirs);
   return ours == theirs;
 }
 

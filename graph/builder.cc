@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
 #include "graph/inference.h"
+#include "graph/limits.h"
+#include "graph/nodes.h"
 #include "graph/order.h"
 
 namespace stepscope {
@@ -38,7 +39,10 @@ struct GrowingGraph {
 
 namespace {
 
+using internal::CheckNode;
+using internal::Describe;
 using internal::Endpoint;
+using internal::FindAttr;
 using internal::FindEndpoint;
 using internal::InvalidArgument;
 using internal::NodeFacts;
@@ -106,6 +110,7 @@ class Importer {
     }
     for (std::string& input : node.control_inputs) input = NameOf(input);
     RenameInAttrs(node.attrs);
+
     return node;
   }
 
@@ -115,7 +120,7 @@ class Importer {
   [[nodiscard]] const std::vector<NodeFacts>& facts() const { return facts_; }
 
  private:
-  void Infer(const Node& node, NodeFacts& outputs) const {
+  void Infer(const Node& node, NodeFacts& outputs) {
     const OpDef* op = source_->FindSignature(node.op);
     if (op == nullptr) op = target_->graph.FindSignature(node.op);
     if (op == nullptr) return;
@@ -129,27 +134,31 @@ class Importer {
         inputs.push_back(FactsAt(facts_[from.first], source_->nodes()[from.first], from.second));
       }
     }
-    outputs = InferOutputs(CheckedNode(node.name, *op, node.attrs, inputs.size()), inputs);
+    const CheckedNode checked = CheckNode(node.name, *op, node.attrs, inputs.size());
+    output_allowance_.Take(checked.outputs().size());
+    outputs = InferOutputs(checked, inputs);
   }
 
   // Two imports of one graph must share no variable, and TensorFlow checks whom "_class" names.
   void RenameInAttrs(Attrs& attrs) const {
-    const auto shared = attrs.find("shared_name");
-    if (shared != attrs.end() && shared->second.kind() == AttrKind::kString &&
-        !shared->second.AsString().empty()) {
-      const std::string& name = shared->second.AsString();
-      shared->second = source_->Find(name) ? NameOf(name) : scope_ + name;
+    const AttrValue* const forward = FindAttr(attrs, internal::kGradientOf, AttrKind::kString);
+    if (forward != nullptr && source_->Find(forward->AsString()))
+      attrs[internal::kGradientOf] = NameOf(forward->AsString());
+    const AttrValue* const shared = FindAttr(attrs, "shared_name", AttrKind::kString);
+    if (shared != nullptr && !shared->AsString().empty()) {
+      const std::string& name = shared->AsString();
+      attrs["shared_name"] = source_->Find(name) ? NameOf(name) : scope_ + name;
     }
-    const auto classes = attrs.find("_class");
-    if (classes == attrs.end() || classes->second.kind() != AttrKind::kList) return;
+    const AttrValue* const classes = FindAttr(attrs, "_class", AttrKind::kList);
+    if (classes == nullptr) return;
     constexpr std::string_view kBeside = "loc:@";
-    std::vector<AttrValue> values = classes->second.AsList();
+    std::vector<AttrValue> values = classes->AsList();
     for (AttrValue& value : values) {
       if (value.kind() != AttrKind::kString || !value.AsString().starts_with(kBeside)) continue;
       const std::string name = value.AsString().substr(kBeside.size());
       if (source_->Find(name)) value = std::string(kBeside) + NameOf(name);
     }
-    classes->second = AttrValue::List(std::move(values));
+    attrs["_class"] = AttrValue::List(std::move(values));
   }
 
   const Graph* source_;
@@ -158,6 +167,7 @@ class Importer {
   std::vector<std::string> names_;
   std::vector<NodeFacts> facts_;
   std::map<Endpoint, Endpoint> replacements_;
+  internal::OutputAllowance output_allowance_;
 };
 
 }  // namespace
@@ -239,7 +249,7 @@ Output GraphBuilder::Op(const std::string& op, const std::vector<Output>& inputs
     }
     internal::InferAttrs(
         *signature, types, [&](auto called) { return graph().FindSignature(called); }, node.attrs);
-    const CheckedNode checked(node.name, *signature, node.attrs, inputs.size());
+    const CheckedNode checked = CheckNode(node.name, *signature, node.attrs, inputs.size());
     node.attrs.merge(checked.attrs());
     return InferOutputs(checked, facts);
   };
@@ -288,6 +298,12 @@ Output GraphBuilder::Initializer(const std::string& name, Origin origin) {
     later.control_inputs_.push_back(graph().nodes()[node].name);
   }
   return later.Op("NoOp", {}, {}, name, origin);
+}
+
+Output GraphBuilder::Find(const std::string& name) const {
+  const auto [node, output] = FindEndpoint(graph(), TensorName::Parse(name), "tensor");
+  const Output first(graph_, node, 0);
+  return output == 0 ? first : first[output];
 }
 
 void GraphBuilder::AddFunction(Function function) {

@@ -3,12 +3,14 @@
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "graph/limits.h"
 #include "stepscope/op_def.h"
 
 namespace stepscope {
 namespace {
 
 using internal::InvalidArgument;
+using internal::kMaxListLength;
 
 void CheckScalar(const AttrDef& attr, const AttrValue& value) {
   if (value.kind() != attr.kind) {
@@ -47,25 +49,28 @@ void Check(const AttrDef& attr, const AttrValue& value) {
 
 }  // namespace
 
-CheckedNode::CheckedNode(std::string name, const OpDef& op, const Attrs& attrs,
-                         std::size_t input_count)
-    : name_(std::move(name)), op_(&op) {
-  values_.reserve(op.attrs.size());
+CheckedNode internal::CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
+                                std::size_t input_count) {
+  CheckedNode node(std::move(name), op);
+  node.values_.reserve(op.attrs.size());
   for (const AttrDef& attr : op.attrs) {
     const auto given = attrs.find(attr.name);
-    Check(attr, values_.emplace_back(given == attrs.end() ? attr.default_value : given->second));
+    Check(attr,
+          node.values_.emplace_back(given == attrs.end() ? attr.default_value : given->second));
   }
   // One that we do not know could change the op's meaning. Those that start with _ are only hints.
   for (const auto& [key, value] : attrs) {
-    if (!key.starts_with('_') && FindAttr(key) == nullptr) {
+    if (!key.starts_with('_') && node.FindAttr(key) == nullptr) {
       throw Error(ErrorCode::kUnimplemented, fmt::format("its attribute '{}' is not known", key));
     }
   }
-  inputs_ = Expand(op.inputs);
-  outputs_ = Expand(op.outputs);
-  if (input_count != inputs_.size()) {
-    throw InvalidArgument("it has {} inputs, and the op takes {}", input_count, inputs_.size());
+  node.inputs_ = node.Expand(op.inputs);
+  node.outputs_ = node.Expand(op.outputs);
+  if (input_count != node.inputs_.size()) {
+    throw InvalidArgument("it has {} inputs, and the op takes {}", input_count,
+                          node.inputs_.size());
   }
+  return node;
 }
 
 std::vector<CheckedNode::Port> CheckedNode::Expand(const std::vector<ArgDef>& args) const {
@@ -105,14 +110,6 @@ Attrs CheckedNode::attrs() const {
   Attrs attrs;
   for (std::size_t i = 0; i < values_.size(); ++i) attrs.emplace(op_->attrs[i].name, values_[i]);
   return attrs;
-}
-
-void CheckedNode::CheckInputType(std::size_t index, DType dtype) const {
-  const Port& port = inputs_[index];
-  if (dtype != port.dtype) {
-    throw InvalidArgument("its input '{}' must be {}, not {}", port.arg->name, ToString(port.dtype),
-                          ToString(dtype));
-  }
 }
 
 std::int64_t ShapeContext::Integer(std::size_t input) const {

@@ -70,9 +70,10 @@ void Parse(std::string_view bytes, std::string_view what, google::protobuf::Mess
   }
   const std::string text = internal::FileTextToUtf8(bytes);
   if (!LooksLikeText(text)) {
-    throw InvalidArgument(
-        "this is not a {}, or it is cut short{}", what,
-        what == "GraphDef" ? " (a SavedModel or a MetaGraphDef must be frozen to one first)" : "");
+    throw InvalidArgument("this is not a {}, or it is cut short{}", what,
+                          what == "GraphDef" ? " (for a SavedModel, give its directory; a .keras "
+                                               "or .h5 file needs model.export(DIR) first)"
+                                             : "");
   }
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
@@ -260,8 +261,9 @@ class GraphDecoder {
     const proto::OpDef& signature = def.signature();
     Function function{.signature = {.name = signature.name(),
                                     .summary = signature.summary(),
-                                    .is_stateful = signature.is_stateful()},
-                      .attrs = Decode(def.attr())};
+                                    .is_stateful = signature.is_stateful()}};
+    // Not in the braces: GCC 12 destroys a nested aggregate twice if a later member throws.
+    function.attrs = Decode(def.attr());
     for (const auto& arg : signature.input_arg()) function.signature.inputs.push_back(Decode(arg));
     for (const auto& arg : signature.output_arg())
       function.signature.outputs.push_back(Decode(arg));
@@ -316,14 +318,19 @@ Function Function::FromFunctionDef(std::string_view bytes) {
 }
 
 Graph Graph::FromGraphDef(std::string_view bytes, std::string_view producer_op_list) {
-  proto::GraphDef def;
+  // Nodes that are decoded into the holes of a freed message are slow to walk ever after.
+  google::protobuf::Arena arena;
+  proto::GraphDef& def = *google::protobuf::Arena::CreateMessage<proto::GraphDef>(&arena);
   Parse(bytes, "GraphDef", def);
   if (def.node_size() == 0) throw InvalidArgument("this graph has no nodes");
   const GraphDecoder decoder(def.versions().producer(), producer_op_list);
   Graph graph;
   for (proto::NodeDef& node : *def.mutable_node()) {
     graph.Add(decoder.DecodeNode(node, TensorName::Parse));
-    proto::NodeDef().Swap(&node);  // so that the weights are not held twice
+    for (auto& attr : *node.mutable_attr()) {  // so that the weights are not held twice
+      if (attr.second.has_tensor())
+        std::string().swap(*attr.second.mutable_tensor()->mutable_tensor_content());
+    }
   }
   for (const proto::FunctionDef& function : def.library().function()) {
     graph.AddFunction(std::make_shared<const Function>(decoder.DecodeFunction(function)));

@@ -1,32 +1,56 @@
 #include "graph/function.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
-#include "graph/order.h"
+#include "graph/limits.h"
+#include "graph/nodes.h"
 
-namespace stepscope {
-namespace internal {
+namespace stepscope::internal {
 namespace {
 
-// NOLINTNEXTLINE(misc-no-recursion): values nest only as deep as the parser allows
-AttrValue Substituted(const AttrValue& value, const CheckedNode& call) {
-  if (value.kind() == AttrKind::kPlaceholder) return call.Attr(value.AsPlaceholder());
-  if (value.kind() == AttrKind::kFunction) {
-    FunctionRef function = value.AsFunction();
-    for (auto& [name, inner] : function.attrs) inner = Substituted(inner, call);
-    return function;
+// Gives the placeholders in one attribute the values that a call has for them.
+class Substitution {
+ public:
+  explicit Substitution(const CheckedNode& call) : call_(&call) {}
+
+  AttrValue Apply(const AttrValue& value) {
+    return value.kind() == AttrKind::kPlaceholder ? call_->Attr(value.AsPlaceholder())
+                                                  : ApplyWithin(value);
   }
-  if (value.kind() != AttrKind::kList) return value;
-  std::vector<AttrValue> elements = value.AsList();
-  for (AttrValue& element : elements) element = Substituted(element, call);
-  return AttrValue::List(std::move(elements));
-}
+
+ private:
+  // NOLINTNEXTLINE(misc-no-recursion): values nest only as deep as the parser allows
+  AttrValue ApplyWithin(const AttrValue& value) {
+    if (value.kind() == AttrKind::kPlaceholder) return Nested(call_->Attr(value.AsPlaceholder()));
+    if (value.kind() == AttrKind::kFunction) {
+      FunctionRef function = value.AsFunction();
+      for (auto& [name, inner] : function.attrs) inner = ApplyWithin(inner);
+      return function;
+    }
+    if (value.kind() != AttrKind::kList) return value;
+    std::vector<AttrValue> elements = value.AsList();
+    for (AttrValue& element : elements) element = ApplyWithin(element);
+    return AttrValue::List(std::move(elements));
+  }
+
+  // A value that each call wraps in a new one for the next may double every time.
+  AttrValue Nested(const AttrValue& value) {
+    constexpr std::size_t kMostBytes = 64 << 10;
+    AppendKey(value, nested_);
+    if (nested_.size() > kMostBytes) {
+      throw Error(ErrorCode::kResourceExhausted,
+                  "the attributes that it passes on within another are over 64 KiB");
+    }
+    return value;
+  }
+
+  const CheckedNode* call_;
+  std::string nested_;
+};
 
 // How many tensors an argument of a node stands for.
 std::size_t LengthOf(const ArgDef& arg, const OpDef& op, const Attrs& attrs) {
@@ -46,15 +70,6 @@ std::size_t LengthOf(const ArgDef& arg, const OpDef& op, const Attrs& attrs) {
   return value.AsInt();
 }
 
-const OpDef& SignatureFor(const Node& node, const SignatureFinder& find) {
-  const OpDef* const op = find(node.op);
-  if (op == nullptr) {
-    throw Error(ErrorCode::kUnimplemented,
-                fmt::format("the op of {} is not known", Describe(node)));
-  }
-  return *op;
-}
-
 // Spells the names in a function's body as a graph spells them.
 class NameResolver {
  public:
@@ -66,7 +81,7 @@ class NameResolver {
   void AddEmptyArgument(const std::string& name) { arguments_.try_emplace(name); }
   void AddNode(const Node& node) { nodes_[node.name] = &node; }
 
-  void Resolve(const TensorName& name, std::vector<TensorName>& resolved) const {
+  void Resolve(const TensorName& name, std::vector<TensorName>& resolved) {
     if (name.output_name.empty()) {
       const auto argument = arguments_.find(name.node);
       if (argument == arguments_.end()) Refuse(name);
@@ -98,8 +113,17 @@ class NameResolver {
                 fmt::format("the input '{}' is not in the function", name.ToString()));
   }
 
-  static std::pair<std::size_t, std::size_t> Chosen(const TensorName& name, std::size_t length) {
-    if (name.output == TensorName::kWholeList) return {0, length};
+  std::pair<std::size_t, std::size_t> Chosen(const TensorName& name, std::size_t length) {
+    constexpr std::size_t kMostInLists = 1 << 16;
+    if (name.output == TensorName::kWholeList) {
+      if (length > 1) in_lists_ += length;
+      if (in_lists_ <= kMostInLists) return {0, length};
+      throw Error(
+          ErrorCode::kResourceExhausted,
+          fmt::format(
+              "the lists that a function names whole, as '{}', may have only {} tensors in all",
+              name.ToString(), kMostInLists));
+    }
     if (name.output >= length) Refuse(name);
     return {name.output, name.output + 1};
   }
@@ -107,6 +131,7 @@ class NameResolver {
   const SignatureFinder* find_;
   std::unordered_map<std::string, std::vector<TensorName>> arguments_;
   std::unordered_map<std::string_view, const Node*> nodes_;
+  std::size_t in_lists_ = 0;
 };
 
 void AddArguments(const CheckedNode& call, FunctionBody& body, NameResolver& names) {
@@ -121,6 +146,15 @@ void AddArguments(const CheckedNode& call, FunctionBody& body, NameResolver& nam
 }
 
 }  // namespace
+
+const OpDef& SignatureFor(const Node& node, const SignatureFinder& find) {
+  const OpDef* const op = find(node.op);
+  if (op == nullptr) {
+    throw Error(ErrorCode::kUnimplemented,
+                fmt::format("the op of {} is not known", Describe(node)));
+  }
+  return *op;
+}
 
 void CheckCanAdd(const Graph::Functions& functions, const Function& function) {
   const std::string& name = function.signature.name;
@@ -163,7 +197,8 @@ std::vector<const Node*> NodesThatRun(const Function& function, const SignatureF
 
 FunctionBody Instantiate(const Function& function, const Attrs& attrs, std::size_t input_count,
                          const SignatureFinder& find) {
-  const CheckedNode call(function.signature.name, function.signature, attrs, input_count);
+  const CheckedNode call =
+      CheckNode(function.signature.name, function.signature, attrs, input_count);
   FunctionBody body;
   NameResolver names(find);
   AddArguments(call, body, names);
@@ -171,7 +206,7 @@ FunctionBody Instantiate(const Function& function, const Attrs& attrs, std::size
   std::deque<Node> nodes;
   for (const Node* const original : NodesThatRun(function, find)) {
     Node& node = nodes.emplace_back(*original);
-    for (auto& [name, value] : node.attrs) value = Substituted(value, call);
+    for (auto& [name, value] : node.attrs) value = Substitution(call).Apply(value);
     names.AddNode(node);
     body.ends.targets.push_back(node.name);
   }
@@ -199,120 +234,21 @@ FunctionBody Instantiate(const Function& function, const Attrs& attrs, std::size
   return body;
 }
 
-namespace {
-
-// Copies part of a graph into a function.
-class FunctionMaker {
- public:
-  FunctionMaker(const Graph& graph, Function& function) : graph_(&graph), function_(&function) {}
-
-  void AddInput(const std::string& tensor) {
-    const Endpoint endpoint = FindEndpoint(*graph_, TensorName::Parse(tensor), "input");
-    if (!given_.insert(endpoint).second) throw InvalidArgument("'{}' is an input twice", tensor);
-    ArgDef arg = NewArg("input", function_->signature.inputs.size(), endpoint);
-    argument_names_[endpoint] = arg.name;
-    function_->signature.inputs.push_back(std::move(arg));
+bool CallAllowance::Take(const FunctionBody& body, std::size_t prefix_bytes) {
+  constexpr std::size_t kBytesInNode = 1024;
+  constexpr std::size_t kPartsInNode = 32;
+  std::size_t extra = (body.ends.inputs.size() + body.ends.outputs.size()) / kPartsInNode;
+  for (const Node& node : body.graph.nodes()) {
+    const std::size_t edges = node.inputs.size() + node.control_inputs.size();
+    std::size_t bytes =
+        ((edges + 1) * prefix_bytes) + node.name.size() + node.op.size() + node.device.size();
+    for (const TensorName& input : node.inputs) bytes += input.node.size();
+    for (const std::string& input : node.control_inputs) bytes += input.size();
+    for (const auto& [name, value] : node.attrs) bytes += name.size();
+    extra += (bytes / kBytesInNode) + ((edges + node.attrs.size()) / kPartsInNode);
   }
-
-  void AddOutput(const std::string& tensor) {
-    const Endpoint endpoint = FindEndpoint(*graph_, TensorName::Parse(tensor), "output");
-    if (!given_.contains(endpoint)) roots_.push_back(endpoint.first);
-    ArgDef arg = NewArg("output", function_->signature.outputs.size(), endpoint);
-    function_->results[arg.name] = NameInBody(endpoint);
-    function_->signature.outputs.push_back(std::move(arg));
-  }
-
-  void AddTarget(const std::string& name) {
-    roots_.push_back(FindEndpoint(*graph_, TensorName::Parse(name), "target").first);
-    function_->control_results[fmt::format("target_{}", function_->control_results.size())] =
-        graph_->nodes()[roots_.back()].name;
-  }
-
-  void AddNodes() {
-    const NodeOrder order = NeededNodes(*graph_, roots_, given_);
-    order.RefuseCycles(*graph_);
-    for (const std::size_t index : order.nodes) {
-      Node node = graph_->nodes()[index];
-      if (node.op == "Placeholder") {
-        throw InvalidArgument("it needs {}, which is not among its inputs", Describe(node));
-      }
-      if (CheckedAt(index).op().is_stateful) function_->signature.is_stateful = true;
-      for (TensorName& input : node.inputs)
-        input = NameInBody(FindEndpoint(*graph_, input, "input"));
-      std::erase_if(node.control_inputs, [&](const std::string& name) {
-        return graph_->nodes()[FindEndpoint(*graph_, {.node = name}, "input").first].op ==
-               "Placeholder";
-      });
-      function_->nodes.push_back(std::move(node));
-    }
-  }
-
- private:
-  const CheckedNode& CheckedAt(std::size_t index) {
-    const Node& node = graph_->nodes()[index];
-    const OpDef& op = SignatureFor(node, [&](auto name) { return graph_->FindSignature(name); });
-    return WithContext([&] { return Describe(node); },
-                       [&]() -> const CheckedNode& {
-                         return checked_
-                             .try_emplace(index, node.name, op, node.attrs, node.inputs.size())
-                             .first->second;
-                       });
-  }
-
-  const CheckedNode::Port& PortAt(Endpoint endpoint) {
-    const Node& node = graph_->nodes()[endpoint.first];
-    const auto& outputs = CheckedAt(endpoint.first).outputs();
-    if (endpoint.second >= outputs.size()) {
-      throw InvalidArgument("{} has no output {}", Describe(node), endpoint.second);
-    }
-    return outputs[endpoint.second];
-  }
-
-  ArgDef NewArg(std::string_view role, std::size_t number, Endpoint endpoint) {
-    std::string name = fmt::format("{}_{}", role, number);
-    while (graph_->Find(name)) name += '_';
-    return {.name = name, .type = PortAt(endpoint).dtype};
-  }
-
-  TensorName NameInBody(Endpoint endpoint) {
-    if (const auto argument = argument_names_.find(endpoint); argument != argument_names_.end()) {
-      return {.node = argument->second, .output = TensorName::kWholeList};
-    }
-    const Node& node = graph_->nodes()[endpoint.first];
-    const ArgDef* const arg = PortAt(endpoint).arg;
-    if (arg->is_ref) {
-      throw InvalidArgument("a function cannot hold {}; use a resource variable", Describe(node));
-    }
-    const auto& outputs = CheckedAt(endpoint.first).outputs();
-    const auto first = std::ranges::find(outputs, arg, &CheckedNode::Port::arg) - outputs.begin();
-    return {.node = node.name, .output = endpoint.second - first, .output_name = arg->name};
-  }
-
-  const Graph* graph_;
-  Function* function_;
-  std::set<Endpoint> given_;
-  std::map<Endpoint, std::string> argument_names_;
-  std::vector<std::size_t> roots_;
-  std::unordered_map<std::size_t, CheckedNode> checked_;
-};
-
-}  // namespace
-}  // namespace internal
-
-Function MakeFunction(const Graph& graph, const std::string& name, const Subgraph& subgraph,
-                      Attrs attrs) {
-  Function function{.signature = {.name = name}, .attrs = std::move(attrs)};
-  internal::WithContext([&] { return fmt::format("function '{}'", name); },
-                        [&] {
-                          internal::FunctionMaker maker(graph, function);
-                          for (const std::string& input : subgraph.inputs) maker.AddInput(input);
-                          for (const std::string& output : subgraph.outputs)
-                            maker.AddOutput(output);
-                          for (const std::string& target : subgraph.targets)
-                            maker.AddTarget(target);
-                          maker.AddNodes();
-                        });
-  return function;
+  nodes_ += std::max<std::size_t>(body.graph.nodes().size() - body.ends.inputs.size(), 1) + extra;
+  return extra <= kMaxSpelledCallNodes;
 }
 
-}  // namespace stepscope
+}  // namespace stepscope::internal

@@ -29,8 +29,6 @@ std::string TensorName::ToString() const {
   return text;
 }
 
-std::string Describe(const Node& node) { return fmt::format("node '{}' ({})", node.name, node.op); }
-
 void Graph::Add(Node node) {
   if (node.name.empty()) throw InvalidArgument("a node of op '{}' has no name", node.op);
   if (!index_by_name_.try_emplace(node.name, nodes_.size()).second) {

@@ -5,6 +5,7 @@
 
 #include "base/invalid_argument.h"
 #include "graph/element_types.h"
+#include "graph/limits.h"
 
 namespace stepscope::internal {
 namespace {
@@ -48,20 +49,10 @@ class StaticShapes final : public ShapeContext {
   }
 
   [[nodiscard]] Shape Integers(std::size_t input) const override {
-    const TensorLiteral& literal = inputs_[input].constant.AsTensor();
-    Shape integers;
-    IndexTypes::Dispatch(literal.dtype, [&](auto value) {
-      for (std::size_t i = 0, count = ElementCount(literal.shape); i < count; ++i) {
-        if ((i + 1) * sizeof(value) <= literal.bytes.size()) {
-          std::memcpy(&value, &literal.bytes[i * sizeof(value)], sizeof(value));
-        }
-        integers.push_back(value);
-      }
-    });
-    return integers;
+    return IntegersIn(inputs_[input].constant.AsTensor());
   }
-
   void SetOutputShape(std::size_t output, const Shape& shape) override {
+    CheckRank(shape);
     outputs_[output].shape.sizes = shape;
   }
 
@@ -87,6 +78,27 @@ bool IsEnough(const TensorFacts& facts, const ArgDef& arg) {
 }
 
 }  // namespace
+
+void CheckInputType(const CheckedNode& node, std::size_t input, DType dtype) {
+  const CheckedNode::Port& port = node.inputs()[input];
+  if (dtype != port.dtype) {
+    throw InvalidArgument("its input '{}' must be {}, not {}", port.arg->name, ToString(port.dtype),
+                          ToString(dtype));
+  }
+}
+
+Shape IntegersIn(const TensorLiteral& literal) {
+  const std::int64_t count = ElementCount(literal.shape);
+  Shape integers;
+  IndexTypes::Dispatch(literal.dtype, [&](auto value) {
+    for (std::size_t at = 0; integers.rank() < count; at += sizeof(value)) {
+      if (at + sizeof(value) <= literal.bytes.size())
+        std::memcpy(&value, &literal.bytes[at], sizeof(value));
+      integers.push_back(value);
+    }
+  });
+  return integers;
+}
 
 void InferAttrs(const OpDef& op, std::span<const DType> inputs, const SignatureFinder& find,
                 Attrs& attrs) {
@@ -123,7 +135,7 @@ std::vector<TensorFacts> InferOutputs(const CheckedNode& node,
   for (const CheckedNode::Port& port : node.outputs()) outputs.push_back({.dtype = port.dtype});
   bool enough = node.op().shapes != nullptr;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (const std::optional<DType> dtype = inputs[i].dtype) node.CheckInputType(i, *dtype);
+    if (const std::optional<DType> dtype = inputs[i].dtype) CheckInputType(node, i, *dtype);
     enough = enough && IsEnough(inputs[i], *node.inputs()[i].arg);
   }
   if (enough) {

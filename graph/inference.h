@@ -15,6 +15,12 @@ namespace stepscope::internal {
 STEPSCOPE_API void InferAttrs(const OpDef& op, std::span<const DType> inputs,
                               const SignatureFinder& find, Attrs& attrs);
 
+/// Throws Error unless the node's input may be of this type.
+STEPSCOPE_API void CheckInputType(const CheckedNode& node, std::size_t input, DType dtype);
+
+/// Every element of a literal. Throws Error unless it is of int32 or int64.
+Shape IntegersIn(const TensorLiteral& literal);
+
 struct TensorFacts {
   std::optional<DType> dtype{};
   PartialShape shape{};
@@ -23,6 +29,7 @@ struct TensorFacts {
 };
 
 /// Throws Error if the inputs do not suit the node.
-std::vector<TensorFacts> InferOutputs(const CheckedNode& node, std::span<const TensorFacts> inputs);
+STEPSCOPE_API std::vector<TensorFacts> InferOutputs(const CheckedNode& node,
+                                                    std::span<const TensorFacts> inputs);
 
 }  // namespace stepscope::internal

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "graph/ops/families.h"
+#include "graph/signature.h"
 #include "stepscope/op_def.h"
 
 namespace stepscope {
@@ -20,7 +21,7 @@ class OpRegistry {
   }
 
   const OpDef& Add(const OpSpec& spec) {
-    const OpDef op = ParseOp(spec);
+    const OpDef op = internal::ParseOp(spec);
     const std::scoped_lock lock(mutex_);
     const auto [entry, added] = ops_.try_emplace(op.name, op);
     if (!added) {
@@ -45,8 +46,8 @@ class OpRegistry {
 
  private:
   OpRegistry() {
-    for (const auto family :
-         {internal::ArrayOps, internal::MathOps, internal::NeuralNetworkOps, internal::StateOps}) {
+    for (const auto family : {internal::ArrayOps, internal::ListOfTensorsOps, internal::MathOps,
+                              internal::NeuralNetworkOps, internal::StateOps}) {
       for (const OpSpec& spec : family()) Add(spec);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
+#include "graph/nodes.h"
 
 namespace stepscope::internal {
 namespace {

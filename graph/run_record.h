@@ -12,6 +12,11 @@
 
 namespace stepscope::internal {
 
+/// The ops inside calls are listed under their device's name with this ending.
+inline constexpr const char* kInsideCallsSuffix = "/functions";
+/// The name of a node on this device says how many records there was no room for.
+inline constexpr const char* kDroppedDevice = "/dropped";
+
 /// One execution of one node.
 struct NodeRecord {
   struct Output {

@@ -1,4 +1,6 @@
 // Reads and writes the signatures of ops.
+#include "graph/signature.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -8,7 +10,6 @@
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
-#include "stepscope/op_def.h"
 
 namespace stepscope {
 namespace {
@@ -17,7 +18,7 @@ using internal::InvalidArgument;
 
 std::optional<DType> TypeNamed(std::string_view name) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt32, DType::kInt64,
-                            DType::kBool, DType::kResource}) {
+                            DType::kBool, DType::kResource, DType::kVariant, DType::kUint64}) {
     if (ToString(dtype) == name) return dtype;
   }
   return std::nullopt;
@@ -241,7 +242,7 @@ std::string SpellAll(const std::vector<Item>& items) {
 
 }  // namespace
 
-OpDef ParseOp(const OpSpec& spec) {
+OpDef internal::ParseOp(const OpSpec& spec) {
   OpDef op = internal::WithContext([&] { return fmt::format("signature '{}'", spec.signature); },
                                    [&] { return SignatureParser(spec.signature).Parse(); });
   op.summary = spec.summary;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/element_types.h"
+#include "graph/limits.h"
 #include "stepscope/error.h"
 
 namespace stepscope {
@@ -15,6 +16,7 @@ void internal::RefuseType(DType dtype, std::span<const DType> supported) {
 }
 
 std::size_t ElementBytes(DType dtype) {
+  if (dtype == DType::kUint64) return sizeof(std::uint64_t);
   std::size_t bytes = 0;
   internal::AllTypes::Dispatch(dtype, [&](auto zero) { bytes = sizeof(zero); });
   return bytes;
@@ -67,13 +69,8 @@ std::string ToString(const Shape& shape) {
 }
 
 std::int64_t ElementCount(const Shape& shape) {
+  internal::CheckRank(shape);
   // Bounds the sizes of an empty tensor too, so that a product of any of them is safe to form.
-  constexpr std::int64_t kMaxElements = std::int64_t{1} << 48U;
-  constexpr std::size_t kMaxRank = 254;
-  if (shape.size() > kMaxRank) {
-    throw Error(ErrorCode::kInvalidArgument,
-                "a tensor has at most 254 axes, not " + std::to_string(shape.size()));
-  }
   std::int64_t nonzero_product = 1;
   bool empty = false;
   for (const std::int64_t size : shape) {
@@ -83,7 +80,7 @@ std::int64_t ElementCount(const Shape& shape) {
     }
     if (__builtin_mul_overflow(nonzero_product, std::max<std::int64_t>(size, 1),
                                &nonzero_product) ||
-        nonzero_product > kMaxElements) {
+        nonzero_product > internal::kMaxElements) {
       throw Error(ErrorCode::kResourceExhausted,
                   "shape " + ToString(shape) + " is too large for any memory");
     }

@@ -1,9 +1,9 @@
 stepscope_folder(importers
   SOURCES
-    assembler.cc directory.cc import.cc source.cc step_stats.cc trace_proto.cc xspace.cc
+    assembler.cc directory.cc import.cc runs.cc source.cc step_stats.cc trace_proto.cc xspace.cc
     json/document.cc json/event_parser.cc json/events.cc json/header.cc json/micros.cc
     json/pairing.cc json/repair.cc
-    recognize/allocations.cc recognize/args.cc recognize/devices.cc recognize/launches.cc
+    recognize/activities.cc recognize/allocations.cc recognize/args.cc recognize/devices.cc recognize/launches.cc
     recognize/steps.cc
   USES profiler trace
   LINKS

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "importers/directory.h"
 #include "importers/formats.h"
+#include "importers/recognize/recognize.h"
 #include "profiler/flight/read_recording.h"
 #include "proto/trace_fields.h"
 #include "proto/xspace_fields.h"
@@ -123,10 +124,10 @@ ProtobufFormat IdentifyProtobuf(std::string_view head) {
 
 ImportedTrace ReadProtobuf(Input& input, const ProtobufFormat& format, const ReadOptions& options) {
   constexpr std::size_t kMaxBytes = std::size_t{2} << 30U;
-  std::string_view file = input.Peek(kMaxBytes + 1);
-  if (file.size() > kMaxBytes)
+  if (input.known_size() > kMaxBytes || input.Peek(kMaxBytes + 1).size() > kMaxBytes)
     throw Unreadable("no protobuf file can be over 2 GiB", kMaxBytes,
                      ErrorCode::kResourceExhausted);
+  std::string_view file = input.Peek(kMaxBytes);
   internal::Assembler assembler(options);
   // A crash can leave a file that ends in zeros. No message ends in so many.
   constexpr std::size_t kTooManyZeros = 16;
@@ -201,6 +202,7 @@ std::vector<ImportedTrace> LoadTraces(const std::string& path, const ReadOptions
         [&] { return file == "-" ? "cannot read standard input" : "cannot read '" + file + "'"; },
         [&] { return ReadFile(file, options); }));
     traces.back().path = file;
+    internal::RecognizeRank(traces.back().trace, std::filesystem::path(file).filename().native());
   }
   if (!files.note.empty()) traces[0].trace.notes.push_back(files.note);
   return traces;

@@ -33,8 +33,11 @@ class BytesSource final : public Source {
     return count;
   }
 
+  [[nodiscard]] std::uint64_t known_size() const override { return size_; }
+
  private:
   std::string_view rest_;
+  std::size_t size_ = rest_.size();
 };
 
 class FileSource final : public Source {
@@ -60,6 +63,8 @@ class FileSource final : public Source {
     if (options_->progress) options_->progress(path_, done_, total_);
     return static_cast<std::size_t>(count);
   }
+
+  [[nodiscard]] std::uint64_t known_size() const override { return total_; }
 
  private:
   std::string path_;
@@ -160,6 +165,8 @@ class Utf16Source final : public Source {
 }  // namespace
 
 std::string_view Input::Peek(std::size_t bytes) {
+  // Growing by steps would copy a whole file, and hold it twice.
+  if (offset_ == 0 && bytes >= known_size()) buffer_.reserve(known_size() + kReadBytes);
   while (end_ - begin_ < bytes && !ended_) {
     if (begin_ != 0) {
       std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);

@@ -25,6 +25,9 @@ class Source {
 
   /// Whether the end came before the container said it would.
   [[nodiscard]] virtual bool cut_short() const { return false; }
+
+  /// How many bytes it gives in all, or 0 if that is not known before they are read.
+  [[nodiscard]] virtual std::uint64_t known_size() const { return 0; }
 };
 
 /// A window that slides over a source.
@@ -40,6 +43,7 @@ class Input {
   /// Of the first byte that has not been consumed.
   [[nodiscard]] std::uint64_t offset() const { return offset_; }
   [[nodiscard]] bool cut_short() const { return source_->cut_short(); }
+  [[nodiscard]] std::uint64_t known_size() const { return source_->known_size(); }
 
  private:
   std::unique_ptr<Source> source_;

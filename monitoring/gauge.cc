@@ -52,7 +52,7 @@ std::string GaugeCell<std::string>::value() const {
 template <typename Value>
 Gauge<Value>::Gauge(std::string name, std::string description, std::vector<std::string> label_names,
                     const MetricOptions& options)
-    : LabelledMetric<GaugeCell<Value>>(
+    : internal::LabelledMetric<GaugeCell<Value>>(
           std::make_shared<GaugeMetric<Value>>(
               internal::Describe(kKindOf<Value>, std::move(name), std::move(description),
                                  std::move(label_names)),

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <charconv>
-#include <ctime>
 #include <string>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "stepscope/error.h"
 
@@ -29,11 +29,7 @@ std::int64_t StatField(std::string_view stat, int number) {
 
 }  // namespace
 
-double ProcessCpuSeconds() {
-  timespec used{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-  return static_cast<double>((std::int64_t{used.tv_sec} * 1'000'000'000) + used.tv_nsec) / 1e9;
-}
+double ProcessCpuSeconds() { return static_cast<double>(ProcessCpuNanos()) / 1e9; }
 
 ProcessUsage ParseProcessStat(std::string_view stat, std::int64_t page_bytes) {
   return {.threads = StatField(stat, 20),

@@ -120,7 +120,9 @@ const MetricRegistry& MetricRegistry::Default() {
 
 std::vector<MetricSnapshot> MetricRegistry::Collect() const { return registry_->Collect(); }
 
-MetricBase::MetricBase(std::shared_ptr<internal::Metric> metric, const MetricRegistry& registry)
+namespace internal {
+
+MetricBase::MetricBase(std::shared_ptr<Metric> metric, const MetricRegistry& registry)
     : metric_(std::move(metric)), registry_(registry.registry_) {
   metric_->Begin();
   registry_->Add(metric_);
@@ -133,4 +135,5 @@ MetricBase::~MetricBase() {
 
 MetricSnapshot MetricBase::Collect() const { return metric_->Collect(); }
 
+}  // namespace internal
 }  // namespace stepscope

@@ -122,17 +122,23 @@ ThreadWriter* JoinRunningSession() noexcept {
   if (running_epoch == 0) StartAwaitedRecorder();
   if (running_epoch == 0) return nullptr;
   ThreadWriter* const writer = WriterOfThisThread();
-  // Read after taking the slot, whose last user cannot then have seen a later epoch.
-  Recording& recording = *running_recording;
-  const Epoch epoch = recording.open_epoch();
-  if (epoch == 0) return nullptr;
-  if (writer == nullptr) {
-    ++recording.header().loss.buffer_full;
-    ++dropped_elsewhere;
-  } else if (writer->epoch() != epoch) {
-    writer->Join(recording, epoch);
+  while (true) {
+    // Read after taking the slot, whose last user cannot then have seen a later epoch.
+    Recording& recording = *running_recording;
+    const Recording::Pin pin(recording);
+    const Epoch epoch = recording.open_epoch();
+    // This thread may have stalled while the others moved on, and a ring may be opening anew.
+    if (running_epoch == 0) return nullptr;
+    if (running_recording != &recording) continue;
+    if (epoch == 0) return nullptr;
+    if (writer == nullptr) {
+      ++recording.header().loss.buffer_full;
+      ++dropped_elsewhere;
+    } else if (writer->epoch() != epoch) {
+      writer->Join(recording, epoch);
+    }
+    return writer;
   }
-  return writer;
 }
 
 }  // namespace stepscope::internal

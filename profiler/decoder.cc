@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "profiler/gpu/device_joiner.h"
 #include "profiler/layout.h"
 #include "profiler/snapshot.h"
+#include "profiler/task_lanes.h"
 #include "stepscope/span.h"
 #include "trace/conventions.h"
 
@@ -73,6 +75,7 @@ class Decoder {
     EndUnfinishedSpans();
     devices_.Finish(snapshots.front().earlier != Earlier::kLeftOut);
     joiner_.Finish();
+    SplitTaskLanes(trace_);
     return std::move(trace_);
   }
 
@@ -120,10 +123,22 @@ class Decoder {
     literals_.Reset(snapshot_->literals);
     for (auto& [number, lane] : snapshot_->lanes) {
       lane_ = &lane;
+      for (const auto& [entry, open] : lane.open_spans) {
+        if (open.start <= to_ticks_) seen_open_.insert(open.late_end_id);
+      }
       SurveyLane();
       DecodeLane();
       lane = {};
     }
+    earlier_epochs_.push_back(LateEndId(snapshot_->epoch, nullptr));
+  }
+
+  // A thread that stalls while it begins a span may do so in a recording that has been read
+  // already.
+  [[nodiscard]] bool EndsAMissedSpan(Word id) const {
+    return std::ranges::any_of(earlier_epochs_,
+                               [&](Word each) { return AreOfOneEpoch(id, each); }) &&
+           !seen_open_.contains(id);
   }
 
   // Spans are most of a trace's memory. Counting them first means that none is ever copied. It also
@@ -274,7 +289,7 @@ class Decoder {
         return true;
       case RecordKind::kAsyncEnd:
         joiner_.EndAsync(record[2], at);
-        return true;
+        return !EndsAMissedSpan(record[2]);
       case RecordKind::kAsyncArg:
         value = ValueOf(head, record[3]);
         if (value) joiner_.AddAsyncArg(record[2], at.time_ns, {.key = name, .value = *value});
@@ -398,16 +413,16 @@ class Decoder {
   }
 
   std::optional<Trace::Value> ValueOf(Word head, Word bits) {
-    switch (static_cast<ArgValue::Type>(TypeField::Of(head))) {
-      case ArgValue::Type::kInt:
+    switch (static_cast<ArgType>(TypeField::Of(head))) {
+      case ArgType::kInt:
         return static_cast<std::int64_t>(bits);
-      case ArgValue::Type::kUint:
+      case ArgType::kUint:
         return bits;
-      case ArgValue::Type::kDouble:
+      case ArgType::kDouble:
         return std::bit_cast<double>(bits);
-      case ArgValue::Type::kBool:
+      case ArgType::kBool:
         return bits != 0;
-      case ArgValue::Type::kText:
+      case ArgType::kText:
         if (const std::optional<StringId> text = Resolve(bits)) return Trace::Text{*text};
     }
     return std::nullopt;
@@ -419,6 +434,9 @@ class Decoder {
   std::unordered_map<std::uint32_t, Thread>
       threads_;  // by serial, which is the same in every epoch
   std::vector<Unfinished> unfinished_;
+  // Both hold ids of late ends.
+  std::unordered_set<Word> seen_open_;
+  std::vector<Word> earlier_epochs_;
 
   // Where in the recording we are.
   Snapshot* snapshot_ = nullptr;

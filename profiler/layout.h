@@ -91,7 +91,7 @@ using KindField = Field<RecordKind, 0, 4>;
 using EntryField = Field<std::uint32_t, 4, 12>;  ///< Index into the lane's open spans.
 using NameField = Field<NameRef, 16, 17>;
 using DurationField = Field<Word, 33, 31>;
-using TypeField = Field<std::uint8_t, 33, 3>;  ///< An ArgValue::Type. A text value is a NameRef.
+using TypeField = Field<std::uint8_t, 33, 3>;  ///< An ArgType. A text value is a NameRef.
 using FreedField = Field<bool, 33, 1>;
 using DeviceWordsField = Field<std::size_t, 33, 5>;  ///< Beyond the head and the first two.
 using LengthField = Field<std::size_t, 32, 32>;
@@ -163,6 +163,10 @@ static_assert(sizeof(OpenSpan) == 128);
 inline Word LateEndId(Epoch epoch, const OpenSpan* entry) noexcept {
   return kStillOpen | (Word{epoch} << 41U) |
          (reinterpret_cast<std::uintptr_t>(entry) / sizeof(OpenSpan));
+}
+
+constexpr bool AreOfOneEpoch(Word late_end_id, Word other) {
+  return late_end_id >> 41U == other >> 41U;
 }
 
 // ---- Blocks ----

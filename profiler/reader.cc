@@ -29,9 +29,11 @@ void Reader::Attach(const Recording& recording, Word since_ticks) {
   for (const auto& [number, lane] : current_.lanes) {
     if (lane.chunks.empty()) continue;
     const auto& [sequence, newest] = *lane.chunks.rbegin();
-    progress_[number] = {.next_sequence = sequence,
-                         .first_event = lane.chunks.begin()->second.events_before,
-                         .end_event = newest.events_before + CountEvents(newest.words)};
+    Progress& progress = progress_[number];
+    for (const auto& [held, chunk] : lane.chunks) progress.events[held] = CountEvents(chunk.words);
+    progress.next_sequence = sequence;
+    progress.first_event = lane.chunks.begin()->second.events_before;
+    progress.end_event = newest.events_before + progress.events[sequence];
   }
 }
 
@@ -64,7 +66,8 @@ void Reader::Keep(const Listed& listed, ChunkCopy copy) {
   Progress& progress = progress_[listed.lane];
   progress.next_sequence = listed.sequence + (copy.sealed_at != 0 ? 1 : 0);
   progress.words_of_next = copy.sealed_at != 0 ? 0 : copy.words.size();
-  progress.end_event = std::max(progress.end_event, copy.events_before + CountEvents(copy.words));
+  const Word events = CountEvents(copy.words);
+  progress.end_event = std::max(progress.end_event, copy.events_before + events);
   std::map<Word, ChunkCopy>& held = current_.lanes[listed.lane].chunks;
   const auto part = held.find(listed.sequence);
   const std::size_t more_bytes =
@@ -74,6 +77,7 @@ void Reader::Keep(const Listed& listed, ChunkCopy copy) {
   if (progress.out_of_room) return;
   held_bytes_ += more_bytes;
   held[listed.sequence] = std::move(copy);
+  progress.events[listed.sequence] = events;
 }
 
 // Counts the events between and after the chunks held, and then numbers those as if there were
@@ -86,7 +90,7 @@ void Reader::CountMissed() {
     Word held = 0;
     for (auto& [sequence, chunk] : lane.chunks) {
       chunk.events_before = first + held;
-      held += CountEvents(chunk.words);
+      held += progress.events.at(sequence);
     }
     const Word missed = progress.end_event - progress.first_event - held;
     current_.loss.buffer_full += missed;

@@ -71,6 +71,7 @@ class Reader {
     Word end_event = 0;      // past the last that it has seen
     Word words_of_next = 0;  // how much of that chunk it has
     bool out_of_room = false;
+    std::map<Word, Word> events{};  // in each chunk that it holds, by sequence
   };
 
   void CopyNew(bool is_last);

@@ -36,16 +36,19 @@ std::span<std::byte> ReserveAddressSpace(std::size_t bytes) {
 }
 
 Recording::Recording(std::span<std::byte> bytes, std::size_t blocks_offset, std::size_t block_bytes)
-    : bytes_(bytes),
-      blocks_offset_(blocks_offset),
-      block_bytes_(block_bytes),
-      serial_(NextSerial()) {
+    : bytes_(bytes), blocks_offset_(blocks_offset), block_bytes_(block_bytes) {
+  Format();
+}
+
+void Recording::Format() {
+  serial_ = NextSerial();
+  long_span_ticks_ = std::numeric_limits<Word>::max();
   RecordingHeader& head = header();
   head.version = kFormatVersion;
   head.literals_offset = kHeaderBytes;
-  head.literals_bytes = blocks_offset - kHeaderBytes;
-  head.blocks_offset = blocks_offset;
-  head.block_bytes = block_bytes;
+  head.literals_bytes = blocks_offset_ - kHeaderBytes;
+  head.blocks_offset = blocks_offset_;
+  head.block_bytes = block_bytes_;
   head.pid = static_cast<Word>(getpid());
   HostName().copy(head.host.data(), head.host.size() - 1);
   ProgramName().copy(head.program.data(), head.program.size() - 1);
@@ -93,13 +96,37 @@ void Recording::Expose(std::size_t index) const noexcept {
   }
 }
 
-std::optional<NameRef> Recording::AddLiteral(std::string_view name) const noexcept {
+// Other threads may be adding names. A word that they have not written yet is zero.
+std::optional<NameRef> Recording::FindLiteral(std::string_view name) const noexcept {
+  const Word end = header().literal_words_used;
+  for (Word offset = 0; offset < end;) {
+    const Word* const record = literals() + offset;
+    const Word head = LoadWord(*record);
+    if (head == 0) break;
+    bool same = LengthField::Of(head) == name.size();
+    for (std::size_t i = 0; same && i < name.size(); i += sizeof(Word)) {
+      Word word = 0;
+      name.copy(reinterpret_cast<char*>(&word), sizeof(word), i);
+      same = LoadWord(record[1 + (i / sizeof(Word))]) == word;
+    }
+    if (same) return static_cast<NameRef>(offset);
+    offset += RecordWords(head);
+  }
+  return std::nullopt;
+}
+
+std::optional<NameRef> Recording::AddLiteral(std::string_view name,
+                                             bool may_be_there) const noexcept {
   if (name.size() > max_text_bytes()) return std::nullopt;
   const std::size_t words = TextWords(name.size());
   SharedWord& used = header().literal_words_used;
   Word offset = used;
   do {
     if (offset + words > (blocks_offset_ - kHeaderBytes) / sizeof(Word)) return std::nullopt;
+    // Only while there is room: past that, every span of a new name would search the whole table.
+    if (std::exchange(may_be_there, false)) {
+      if (const std::optional<NameRef> found = FindLiteral(name)) return found;
+    }
   } while (!used.compare_exchange_weak(offset, offset + words));
   WriteTextRecord(literals() + offset, name);
   return static_cast<NameRef>(offset);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "base/clock.h"
 #include "profiler/layout.h"
@@ -43,6 +44,24 @@ class Recording {
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
+  /// Keeps a ring from serving another flight recorder. Whoever may write holds one.
+  class Pin {
+   public:
+    Pin() = default;
+    explicit Pin(Recording& recording) noexcept : pins_(&recording.pins_) { ++*pins_; }
+    Pin(const Pin&) = delete;
+    Pin& operator=(Pin&& other) noexcept {
+      std::swap(pins_, other.pins_);
+      return *this;
+    }
+    ~Pin() {
+      if (pins_ != nullptr) --*pins_;
+    }
+
+   private:
+    std::atomic<std::uint32_t>* pins_ = nullptr;
+  };
+
   /// Hands out no more blocks, and notes the time.
   void Close() noexcept;
 
@@ -73,8 +92,10 @@ class Recording {
   [[nodiscard]] Word long_span_ticks() const noexcept { return long_span_ticks_; }
   virtual void NoteLongSpan(std::string_view /*name*/, Word /*start*/, Word /*end*/) noexcept {}
 
-  /// Adds a name to the literal table, if there is room.
-  [[nodiscard]] std::optional<NameRef> AddLiteral(std::string_view name) const noexcept;
+  /// Adds a name to the literal table, if there is room. One that `may_be_there` is looked for
+  /// first.
+  [[nodiscard]] std::optional<NameRef> AddLiteral(std::string_view name,
+                                                  bool may_be_there) const noexcept;
   [[nodiscard]] std::string_view LiteralAt(NameRef name) const noexcept;
 
   /// Differs between any two recordings of a process, and is never 0.
@@ -102,6 +123,11 @@ class Recording {
   Recording(std::span<std::byte> bytes, std::size_t blocks_offset, std::size_t block_bytes);
   ~Recording() = default;
 
+  /// Makes it a new recording, once its bytes are zeros again. Only while it is closed and not
+  /// pinned.
+  void Format();
+  [[nodiscard]] bool is_pinned() const noexcept { return pins_ != 0; }
+
   /// Starts `epoch`, which must exceed any before it.
   void Open(Epoch epoch, TickSource tick_source) noexcept;
 
@@ -120,11 +146,13 @@ class Recording {
   [[nodiscard]] Word* literals() const noexcept {
     return reinterpret_cast<Word*>(bytes_.data() + kHeaderBytes);
   }
+  [[nodiscard]] std::optional<NameRef> FindLiteral(std::string_view name) const noexcept;
 
   std::span<std::byte> bytes_;
   std::size_t blocks_offset_;
   std::size_t block_bytes_;
-  std::uint32_t serial_;
+  std::uint32_t serial_ = 0;
+  std::atomic<std::uint32_t> pins_{0};
   std::atomic<TickSource> tick_source_{TickSource::kMonotonic};
   Word long_span_ticks_ = std::numeric_limits<Word>::max();
   std::atomic<Word> cursor_{0};  // {epoch, next block to try}; epoch 0 while closed

@@ -123,6 +123,7 @@ void RecordingView::ReadState(Snapshot& snapshot) const {
     snapshot.device_status += part;
     if (part.size() < sizeof(word)) break;
   }
+  snapshot.epoch = static_cast<Epoch>(header.epoch);
   snapshot.level = header.level;
   snapshot.block_bytes = block_bytes_;
   snapshot.closed = header.closed != 0;

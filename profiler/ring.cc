@@ -32,31 +32,52 @@ std::size_t BlocksOffsetFor(std::size_t ring_bytes) {
 Ring* Ring::Create(std::size_t bytes, int descriptor, std::vector<SpanWatch> watches) {
   // A thread whose blocks turn to zeros under it may write a word past the last.
   constexpr std::size_t kSlackBytes = std::size_t{64} << 10U;
-  const std::span<std::byte> reserved = ReserveAddressSpace(bytes + kSlackBytes);
-  if (descriptor >= 0) {
-    if (mmap(reserved.data(), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
-             0) == MAP_FAILED) {
-      const int error_number = errno;
-      munmap(reserved.data(), reserved.size());
-      throw SystemError("cannot map the flight recorder's file", error_number);
-    }
-    madvise(reserved.data(), bytes, MADV_DONTFORK);  // a child would keep the file locked
+  static Ring* newest = nullptr;
+  Ring* ring = newest;
+  while (ring != nullptr &&
+         (ring->bytes().size() != bytes || !ring->is_released_ || ring->is_pinned()))
+    ring = ring->earlier_;
+  if (ring == nullptr) {
+    ring = new Ring(ReserveAddressSpace(bytes + kSlackBytes).first(bytes));
+    ring->earlier_ = std::exchange(newest, ring);
   }
-  static std::atomic<const Ring*> newest{nullptr};
-  auto* const ring = new Ring(reserved.first(bytes), BlockBytesFor(bytes), std::move(watches));
-  ring->earlier_ = newest.exchange(ring);
+  ring->Renew(descriptor, std::move(watches));
   return ring;
 }
 
+Ring::Ring(std::span<std::byte> bytes)
+    : Recording(bytes, BlocksOffsetFor(bytes.size()), BlockBytesFor(bytes.size())) {}
+
+// The kernel swaps the pages in one step. It is called directly, because ThreadSanitizer would take
+// mmap() for a plain write that races with late threads.
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the blocks
+int Ring::Map(int descriptor) noexcept {
+  const bool is_file = descriptor >= 0;
+  const int flags =
+      MAP_FIXED | (is_file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+  if (syscall(SYS_mmap, bytes().data(), bytes().size(), PROT_READ | PROT_WRITE, flags, descriptor,
+              0L) == -1)
+    return errno;
+  // A forked child would keep the file locked, or cost its parent a copy of each page.
+  madvise(bytes().data(), bytes().size(), is_file ? MADV_DONTFORK : MADV_WIPEONFORK);
+  return 0;
+}
+
 // Lanes hold at most three quarters of the blocks and deep nests an eighth, so the rest can turn.
-Ring::Ring(std::span<std::byte> bytes, std::size_t block_bytes, std::vector<SpanWatch> watches)
-    : Recording(bytes, BlocksOffsetFor(bytes.size()), block_bytes),
-      links_(BlocksWithin(bytes.size())),
-      queues_(std::min<std::size_t>(links_.size() * 3 / 8, 16'384)),
-      lanes_(queues_.size()),
-      spare_tables_(static_cast<std::int64_t>(links_.size() / 8)),
-      watches_(std::move(watches)) {
+void Ring::Renew(int descriptor, std::vector<SpanWatch> watches) {
+  links_ = std::vector<Links>(BlocksWithin(bytes().size()));
+  queues_ = std::vector<Queue>(std::min<std::size_t>(links_.size() * 3 / 8, 16'384));
+  lanes_.assign(queues_.size(), Lane{});
   for (std::uint32_t i = 0; i < lanes_.size(); ++i) lanes_[i].number = i;
+  lanes_used_ = 0;
+  spare_tables_ = static_cast<std::int64_t>(links_.size() / 8);
+  watches_ = std::move(watches);
+  if (const int error_number = Map(descriptor); error_number != 0) {
+    Release();  // the failure may have left a hole
+    throw SystemError("cannot map the flight recorder's ring", error_number);
+  }
+  is_released_ = false;
+  Format();
 }
 
 void Ring::Open(Epoch epoch, TickSource tick_source) noexcept {
@@ -69,12 +90,9 @@ void Ring::Open(Epoch epoch, TickSource tick_source) noexcept {
   }
 }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): it changes the blocks
 void Ring::Release() noexcept {
-  // The kernel swaps the pages in one step. It is called directly, because ThreadSanitizer would
-  // take mmap() for a plain write that races with late threads. If it fails the old pages stay.
-  syscall(SYS_mmap, bytes().data(), bytes().size(), PROT_READ | PROT_WRITE,
-          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0L);
+  Map(-1);  // if it fails, the old pages stay
+  is_released_ = true;
 }
 
 double Ring::TicksPerNano() const noexcept {
@@ -165,10 +183,7 @@ Ring::Queue* Ring::ChooseQueue() noexcept {
     const bool is_running = queue.taken.load(kRelaxed);
     const std::int64_t sealed = queue.sealed;
     Word since = is_running ? 0 : queue.ended_at.load(kRelaxed);
-    if (const Word link = queue.oldest; sealed > 0 && link != 0) {
-      const Links& oldest = links_[LinkIndexField::Of(link) - 1];
-      since = oldest.next == 0 ? 0 : oldest.sealed_at.load(kRelaxed);
-    }
+    if (sealed > 0) since = OldestSealedAt(queue);
     if (since == 0) continue;
     const bool is_over = is_running ? sealed > running_share : sealed + 1 > ended_share;
     const std::pair rank(is_over ? -blocks : -sealed, since);
@@ -178,6 +193,19 @@ Ring::Queue* Ring::ChooseQueue() noexcept {
     }
   }
   return chosen;
+}
+
+// 0 if none is sealed. A chunk that has just been taken has no next either, and must not make the
+// rest of its queue look empty.
+Word Ring::OldestSealedAt(const Queue& queue) const noexcept {
+  for (Word link = queue.oldest; link != 0;) {
+    const Links& oldest = links_[LinkIndexField::Of(link) - 1];
+    if (oldest.next != 0) return oldest.sealed_at.load(kRelaxed);
+    const Word again = queue.oldest;
+    if (again == link) break;
+    link = again;
+  }
+  return 0;
 }
 
 // Its tables first, and its last chunk once there is no other.

@@ -28,7 +28,10 @@ class Ring final : public Recording {
   };
 
   /// Maps `bytes` of the file, whose space must be reserved, or with -1 anonymous memory. Throws
-  /// Error. `watches` have names and limits.
+  /// Error. `watches` have names and limits. For one thread at a time.
+  ///
+  /// No ring is ever freed, so it is a released one of this size if no thread still has that
+  /// pinned.
   static Ring* Create(std::size_t bytes, int descriptor, std::vector<SpanWatch> watches);
 
   /// Takes a millisecond, to learn the rate of the ticks in case the process dies at once.
@@ -72,10 +75,15 @@ class Ring final : public Recording {
     std::atomic<Word> sealed_at{0};
   };
 
-  Ring(std::span<std::byte> bytes, std::size_t block_bytes, std::vector<SpanWatch> watches);
+  explicit Ring(std::span<std::byte> bytes);
+
+  // Returns 0 or an error number.
+  int Map(int descriptor) noexcept;
+  void Renew(int descriptor, std::vector<SpanWatch> watches);
 
   [[nodiscard]] double TicksPerNano() const noexcept;
   Queue* ChooseQueue() noexcept;
+  [[nodiscard]] Word OldestSealedAt(const Queue& queue) const noexcept;
   BlockHeader* TakeOldest(Queue& queue, Epoch epoch) noexcept;
   BlockHeader* TakeFromEnded(Queue& queue) noexcept;
 
@@ -83,9 +91,10 @@ class Ring final : public Recording {
   std::vector<Queue> queues_;
   std::vector<Lane> lanes_;  // each is for whoever has taken its queue
   std::atomic<std::size_t> lanes_used_{0};
-  std::atomic<std::int64_t> spare_tables_;
+  std::atomic<std::int64_t> spare_tables_{0};
   std::vector<SpanWatch> watches_;
-  const Ring* earlier_ = nullptr;  // a list of all, which shows leak checkers that they are kept
+  bool is_released_ = true;
+  Ring* earlier_ = nullptr;  // a list of all
 };
 
 }  // namespace stepscope::internal

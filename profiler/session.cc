@@ -9,6 +9,7 @@
 
 #include "profiler/option_checks.h"
 #include "profiler/stage.h"
+#include "profiler/step_usage.h"
 #include "stepscope/profiler.h"
 
 namespace stepscope {
@@ -33,6 +34,7 @@ class Sessions {
                        .gpu = options.gpu});
     Stage::Get().Add(*reader);
     reader_ = reader.release();
+    WantStepUsage(internal::UsageReader::kSession, options.step_usage);
     return ++number_;
   }
 
@@ -41,6 +43,7 @@ class Sessions {
     const std::scoped_lock lock(mutex_);
     if (reader_ == nullptr || only.value_or(number_) != number_) return std::nullopt;
     const std::unique_ptr<Reader> reader(std::exchange(reader_, nullptr));
+    WantStepUsage(internal::UsageReader::kSession, false);
     return Stage::Get().Finish(*reader);
   }
 
@@ -48,6 +51,7 @@ class Sessions {
   void ResetInForkedChild() noexcept {
     new (&mutex_) std::mutex;
     reader_ = nullptr;
+    WantStepUsage(internal::UsageReader::kSession, false);
   }
 
  private:

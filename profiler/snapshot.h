@@ -57,6 +57,7 @@ struct Snapshot {
   std::string reason;
   std::string device_status;
   bool with_devices = true;  ///< If not, device records and status are somebody else's.
+  Epoch epoch = 0;
   Word level = 0;
   Word block_bytes = 0;
   bool closed = false;

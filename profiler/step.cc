@@ -7,6 +7,7 @@
 #include "monitoring/metric.h"
 #include "profiler/current_writer.h"
 #include "profiler/step_feed.h"
+#include "profiler/step_usage.h"
 #include "stepscope/span.h"
 
 namespace stepscope {
@@ -65,6 +66,7 @@ StepTimer StartStepTimer(std::string_view name, std::int64_t number) noexcept {
   if (timer.open_steps != nullptr) ++*timer.open_steps;
   timer.number = number;
   timer.forks = ForkCount();
+  timer.usage = ReadStepUsage();
   timer.start_ns = MonotonicNanos();
   return timer;
 }

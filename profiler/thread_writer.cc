@@ -24,6 +24,7 @@ std::atomic<std::uint64_t> foreign_ends{0};
 
 void ThreadWriter::Join(Recording& recording, Epoch epoch) noexcept {
   LeaveLane();
+  pin_ = Recording::Pin(recording);
   recording_ = &recording;
   recording_serial_ = recording.serial();
   base_ = recording.bytes().data();
@@ -108,7 +109,8 @@ bool ThreadWriter::AppendThreadRecord() noexcept {
 SpanHandle ThreadWriter::OpenLiteralSlowly(CallSite& site, std::string_view name) noexcept {
   Word cached = site.cached_name.load(std::memory_order_acquire);
   if (CachedRecordingField::Of(cached) != recording_serial_) {
-    const std::optional<NameRef> added = recording_->AddLiteral(name);
+    // Sessions and captures have pools of their own, and a site remembers only the latest.
+    const std::optional<NameRef> added = recording_->AddLiteral(name, /*may_be_there=*/cached != 0);
     if (!added) return Open(RecordKind::kSpan, name);
     cached = CachedRecordingField::Pack(recording_serial_) | CachedNameField::Pack(*added);
     site.cached_name.store(cached, std::memory_order_release);
@@ -254,15 +256,16 @@ template <typename... Words>
 void ThreadWriter::WriteArg(Word head, std::string_view key, const ArgValue& value,
                             Words... words) noexcept {
   key = Fit(key);
-  const std::string_view text = Fit(value.text());
+  const std::string_view text = Fit(value.stored().text);
   if (!MakeRoom(TextWords(key.size()) + TextWords(text.size()) + RecordWords(head),
                 &LossCounters::arguments)) {
     return;
   }
-  head |= TypeField::Pack(static_cast<std::uint8_t>(value.type()));
+  head |= TypeField::Pack(static_cast<std::uint8_t>(value.stored().type));
   head |= NameField::Pack(out_.Define(key));
-  out_.AppendDetail(head, words...,
-                    value.type() == ArgValue::Type::kText ? out_.Define(text) : value.bits());
+  out_.AppendDetail(
+      head, words...,
+      value.stored().type == ArgType::kText ? out_.Define(text) : value.stored().bits);
 }
 
 void ThreadWriter::AddArg(const OpenSpan& entry, std::string_view key,

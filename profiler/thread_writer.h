@@ -193,6 +193,7 @@ class ThreadWriter {
   ChunkWriter out_;
 
   Recording* recording_ = nullptr;
+  Recording::Pin pin_;
   LossCounters* loss_ = nullptr;
   std::uint32_t slot_;
   std::uint32_t thread_serial_ = 0;

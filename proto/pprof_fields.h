@@ -20,11 +20,11 @@ struct Sample {
 };
 
 struct Location {
-  static constexpr std::uint32_t kId = 1, kLine = 4, kFunctionIdInLine = 1;
+  static constexpr std::uint32_t kId = 1, kLine = 4, kFunctionIdInLine = 1, kNumberInLine = 2;
 };
 
 struct Function {
-  static constexpr std::uint32_t kId = 1, kName = 2;
+  static constexpr std::uint32_t kId = 1, kName = 2, kFile = 4;
 };
 
 }  // namespace stepscope::internal::pprof

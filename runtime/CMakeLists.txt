@@ -1,19 +1,29 @@
 stepscope_folder(runtime
   SOURCES
     allocator.cc context.cc devices.cc eager.cc engine.cc executor.cc kernel_context.cc
-    kernel_registry.cc npy.cc operation.cc plan.cc session.cc tensor.cc thread_pool.cc
+    kernel_registry.cc npy.cc operation.cc passes.cc plan.cc planner.cc session.cc
+    session_variables.cc tensor.cc thread_pool.cc
+    checkpoint/bundle.cc checkpoint/reader.cc checkpoint/table.cc checkpoint/writer.cc
     kernels/array_kernels.cc kernels/call_kernels.cc kernels/convolution_kernels.cc
-    kernels/elementwise_kernels.cc kernels/instruction_set.cc kernels/matrix_kernels.cc
-    kernels/normalization_kernels.cc kernels/random_kernels.cc kernels/reduction_kernels.cc
+    kernels/elementwise_kernels.cc kernels/fusion.cc kernels/instruction_set.cc
+    kernels/list_kernels.cc kernels/matrix_kernels.cc kernels/normalization_kernels.cc
+    kernels/pooling_kernels.cc kernels/random_kernels.cc kernels/reduction_kernels.cc
     kernels/strided.cc kernels/variable_kernels.cc
   USES graph monitoring profiler
-  LINKS fmt::fmt Threads::Threads)
+  LINKS fmt::fmt Protozero::Protozero Threads::Threads)
+
+if(STEPSCOPE_SANITIZE MATCHES "address")
+  set_source_files_properties(allocator.cc PROPERTIES COMPILE_DEFINITIONS STEPSCOPE_ADDRESS_SANITIZER)
+endif()
 
 # Integers wrap around, as TensorFlow's do. Sizes and axes are signed, and index the standard
 # containers. At plain -O2, GCC leaves loops of unknown length scalar, and Relu ten times slower.
 set(kernel_options -fwrapv -fno-math-errno -fno-trapping-math -Wno-sign-conversion
   $<$<CONFIG:Release,RelWithDebInfo>:-ftree-vectorize>)
 target_compile_options(stepscope_runtime_objects PRIVATE ${kernel_options})
+
+# Beside Clang, CMAKE_LINKER may be lld, and its version 19 has no --force-group-allocation.
+find_program(STEPSCOPE_GNU_LD NAMES ${CMAKE_LIBRARY_ARCHITECTURE}-ld.bfd ld.bfd ld REQUIRED)
 
 # Compiles kernels/numeric.cc for one instruction set, and hides all of it but its table.
 function(stepscope_numeric_kernels name)
@@ -24,10 +34,14 @@ function(stepscope_numeric_kernels name)
   target_compile_definitions(${target} PRIVATE
     STEPSCOPE_NUMERIC_TABLE=${table} STEPSCOPE_INSTRUCTION_SET="${name}")
   target_compile_options(${target} PRIVATE ${kernel_options} -fno-lto ${ARGN})
+  if(STEPSCOPE_SANITIZE)  # There is only the baseline, and sealing confuses Clang's sanitizers.
+    target_sources(stepscope_numeric PRIVATE $<TARGET_OBJECTS:${target}>)
+    return()
+  endif()
 
   set(sealed ${CMAKE_CURRENT_BINARY_DIR}/numeric_${name}.o)
   add_custom_command(OUTPUT ${sealed}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${target}>
+    COMMAND ${STEPSCOPE_GNU_LD} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${target}>
     COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${sealed}
     DEPENDS $<TARGET_OBJECTS:${target}>
     VERBATIM)

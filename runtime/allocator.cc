@@ -14,6 +14,10 @@
 #include "runtime/metrics.h"
 #include "stepscope/events.h"
 
+#ifdef STEPSCOPE_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace stepscope::internal {
 namespace {
 
@@ -24,6 +28,14 @@ constexpr int kAllocationLevel = 2;
 constexpr std::int64_t kLeastSpareBytes = 64 << 10;
 constexpr std::int64_t kMaxSpareBytes = 128 << 20;
 constexpr std::size_t kMaxSpares = 64;
+
+// Lets AddressSanitizer see a kernel stray into the slack that alignment leaves around a tensor.
+void FenceOffSlack([[maybe_unused]] const Block& block) {
+#ifdef STEPSCOPE_ADDRESS_SANITIZER
+  ASAN_POISON_MEMORY_REGION(&block + 1, kAlignment + block.bytes);
+  ASAN_UNPOISON_MEMORY_REGION(block.data, block.bytes);
+#endif
+}
 
 void SortLargestFirst(std::vector<MemoryTrace::Block>& blocks) {
   std::ranges::sort(blocks, [](const MemoryTrace::Block& a, const MemoryTrace::Block& b) {
@@ -64,6 +76,7 @@ BytesOwner Allocator::Allocate(std::int64_t bytes, const Holder& holder) {
   std::size_t room = bytes + kAlignment;
   block->data = static_cast<char*>(std::align(kAlignment, bytes, data, room));
   block->bytes = bytes;
+  FenceOffSlack(*block);
   block->allocator = shared_from_this();
   block->holder = holder;
   block->serial = ++last_serial_;
@@ -74,9 +87,10 @@ BytesOwner Allocator::Allocate(std::int64_t bytes, const Holder& holder) {
 }
 
 void Allocator::Free(Block* block) noexcept {
-  // Both outlast the lock: letting go of a variable frees its value.
+  // These outlast the lock: letting go of a variable or a list frees what it holds.
   const std::shared_ptr<Allocator> self = std::move(block->allocator);
   const std::shared_ptr<Variable> variable = std::move(block->variable);
+  const std::shared_ptr<TensorList> list = std::move(block->list);
   const std::scoped_lock lock(self->mutex_);
   (block->newer == nullptr ? self->newest_ : block->newer->older) = block->older;
   if (block->older != nullptr) block->older->newer = block->newer;

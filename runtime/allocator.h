@@ -16,6 +16,7 @@ namespace stepscope::internal {
 
 class Allocator;
 class Variable;
+struct TensorList;
 
 /// The name of the node or op that a block is counted against.
 using Holder = std::shared_ptr<const std::string>;
@@ -26,6 +27,7 @@ struct Block : SharedBytes {
   std::shared_ptr<Allocator> allocator;
   Holder holder;
   std::shared_ptr<Variable> variable;  ///< For a handle, which has no elements.
+  std::shared_ptr<TensorList> list;    ///< For a list, likewise.
 
   // The allocator's own, under its lock.
   Block* older = nullptr;
@@ -99,23 +101,5 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   std::int64_t spare_bytes_ = 0;
   std::optional<Tracing> tracing_;
 };
-
-/// What the runtime may do with a tensor, and users may not.
-struct TensorAccess {
-  static Tensor Allocate(Allocator& allocator, const Holder& holder, DType dtype,
-                         const Shape& shape);
-  static Tensor MakeHandle(Allocator& allocator, std::shared_ptr<Variable> variable);
-
-  /// Null if it was default-constructed or moved from.
-  static Block* BlockOf(const Tensor& tensor) { return static_cast<Block*>(tensor.bytes_.get()); }
-  static bool IsOnlyOwner(const Tensor& tensor) { return tensor.bytes_.IsOnlyOwner(); }
-  static void Release(Tensor& tensor) { tensor.bytes_ = {}; }
-  static std::int64_t BytesOf(const Tensor& tensor) {
-    return BlockOf(tensor) == nullptr ? 0 : BlockOf(tensor)->bytes;
-  }
-};
-
-/// Sets the elements of a tensor that is of the literal's type and shape.
-void FillFromLiteral(const TensorLiteral& literal, Tensor& tensor);
 
 }  // namespace stepscope::internal

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/allocator.h"
+#include "runtime/tensor_access.h"
 #include "stepscope/context.h"
 
 namespace stepscope::internal {
@@ -18,7 +18,7 @@ struct Device {
   [[nodiscard]] bool Reaches(const Tensor& tensor) const {
     const Block* const block = TensorAccess::BlockOf(tensor);
     return block == nullptr || block->allocator == allocator || block->variable != nullptr ||
-           (index == 0 && block->allocator->device().empty());
+           block->list != nullptr || (index == 0 && block->allocator->device().empty());
   }
 
   /// A copy in this device's memory, under a span of its own.

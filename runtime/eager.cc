@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "graph/inference.h"
+#include "graph/nodes.h"
 #include "runtime/run_stats.h"
 
 namespace stepscope::internal {
@@ -148,7 +149,7 @@ std::shared_ptr<Operation> EagerRuntime::FindOperation(EagerThread& thread, std:
   for (const EagerTensor& input : inputs) key += static_cast<char>(input.dtype());
   for (const auto& [name, value] : attrs) {
     (key += name) += '\0';
-    value.AppendKey(key);
+    AppendKey(value, key);
   }
 
   const std::scoped_lock lock(mutex_);

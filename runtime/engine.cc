@@ -22,7 +22,8 @@ int HelpersFor(int threads, std::string_view option) {
 }  // namespace
 
 Engine::Engine(const ContextOptions& options)
-    : soft_placement(options.soft_placement),
+    : passes(options.passes),
+      soft_placement(options.soft_placement),
       log_placement(options.log_placement),
       devices_(options.virtual_devices),
       log_(options.log),

@@ -43,6 +43,7 @@ class Engine {
   [[nodiscard]] std::shared_ptr<RunStats> stats() const;
   void CollectStats(bool collect);
 
+  const GraphPasses passes;
   std::atomic<bool> soft_placement;
   std::atomic<bool> log_placement;
 

@@ -8,6 +8,9 @@
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
+#include "graph/nodes.h"
+#include "runtime/cancellation.h"
+#include "runtime/kernels/fusion.h"
 #include "stepscope/events.h"
 
 namespace stepscope::internal {
@@ -24,6 +27,25 @@ void CheckFeed(const Plan::Feed& feed, const Tensor& tensor) {
     throw InvalidArgument("the feed for '{}' must have shape {}, not {}", feed.name,
                           ToString(feed.shape), ToString(tensor.shape()));
   }
+}
+
+// The node of a task that has this slot among its inputs.
+std::string DescribeReader(const Plan::Task& task, std::size_t slot) {
+  const Operation* reader = task.operation;
+  for (const Plan::Follower& follower : task.followers) {
+    if (follower.first_slot <= slot) reader = follower.operation;
+  }
+  return DescribeNode(reader->node().name(), reader->node().op().name);
+}
+
+// Whether each handle in `reads` is followed by its variable's value. A value that is held is never
+// changed in place, so any change to the variable shows as other memory.
+bool IsCurrent(std::span<const Tensor> reads) {
+  for (std::size_t i = 0; i < reads.size(); i += 2) {
+    const Tensor value = VariableOf(reads[i]).Read();
+    if (value.data() != reads[i + 1].data() || value.shape() != reads[i + 1].shape()) return false;
+  }
+  return true;
 }
 
 // The tasks that a run has offered to other threads. A helper may arrive after the run has ended,
@@ -49,12 +71,14 @@ class Run {
         slots_(plan.slot_count),
         waiting_for_(plan.predecessor_counts) {}
 
+  // NOLINTNEXTLINE(misc-no-recursion)
   std::vector<Tensor> Execute(std::vector<Tensor>& feeds) {
     for (std::size_t i = 0; i < feeds.size(); ++i) {
       CheckFeed(plan_->feeds[i], feeds[i]);
       for (const std::size_t slot : plan_->feeds[i].slots) slots_[slot] = feeds[i];
     }
     feeds.clear();
+    if (plan_->folded != nullptr) TakeFolded(*plan_->folded);
     Work(plan_->first_tasks);
     if (offers_ != nullptr) WorkUntilAllIsDone();
     if (failure_) std::rethrow_exception(failure_);
@@ -72,8 +96,22 @@ class Run {
     std::vector<std::uint32_t> costly;
   };
 
+  // NOLINTNEXTLINE(misc-no-recursion): a folded part has none of its own
+  void TakeFolded(FoldedPart& folded) {
+    const std::scoped_lock lock(folded.mutex);
+    if (!folded.fetched || !IsCurrent(std::span(*folded.fetched).subspan(folded.slots.size()))) {
+      STEPSCOPE_SPAN("Planner.Fold");
+      folded.fetched.reset();
+      folded.fetched = internal::Execute(folded.plan, {}, *pool_, *scope_);
+    }
+    for (std::size_t i = 0; i < folded.slots.size(); ++i) {
+      for (const std::size_t slot : folded.slots[i]) slots_[slot] = (*folded.fetched)[i];
+    }
+  }
+
   void MakeReady(std::uint32_t task, ReadyTasks& ready) const {
-    (plan_->tasks[task].operation->is_costly() ? ready.costly : ready.cheap).push_back(task);
+    const Operation* const operation = plan_->tasks[task].operation;
+    (operation != nullptr && operation->is_costly() ? ready.costly : ready.cheap).push_back(task);
   }
 
   // Runs these tasks and all that they make ready.
@@ -83,6 +121,7 @@ class Run {
       ReadyTasks ready;
       for (const std::uint32_t task : first) MakeReady(task, ready);
       while (!failed_.load(std::memory_order_relaxed)) {
+        if (scope_->cancellation != nullptr) scope_->cancellation->ThrowIfCancelled();
         std::vector<std::uint32_t>& tasks = ready.cheap.empty() ? ready.costly : ready.cheap;
         if (tasks.empty()) return;
         const std::uint32_t task = tasks.back();
@@ -95,17 +134,47 @@ class Run {
     }
   }
 
-  void RunTask(const Plan::Task& task, Workspace& workspace, ReadyTasks& ready) {
+  [[nodiscard]] std::span<Tensor> InputsOf(const Operation& operation, std::size_t first_slot) {
+    return std::span(slots_).subspan(first_slot, operation.node().inputs().size());
+  }
+
+  void RunNode(Operation& operation, std::size_t first_slot, Workspace& workspace,
+               const FusedRole& role) {
+    const std::span<Tensor> inputs = InputsOf(operation, first_slot);
+    operation.Run(inputs, workspace, *scope_, role);
+    for (Tensor& input : inputs) TensorAccess::Release(input);
+  }
+
+  void RunFused(const Plan::Task& task, Workspace& workspace) {
+    Fusion fusion{};
+    for (const Plan::Follower& follower : task.followers) {
+      const std::span<Tensor> inputs = InputsOf(*follower.operation, follower.first_slot);
+      fusion.ops[fusion.count++] = {
+          .node = &follower.operation->node(),
+          .finish = follower.finish,
+          .operand = inputs.size() == 1 ? nullptr : &inputs[1 - follower.chained_input]};
+    }
+    RunNode(*task.operation, task.first_slot, workspace, {.followers = &fusion});
+    for (std::size_t i = 0; i < task.followers.size(); ++i) {
+      const Plan::Follower& follower = task.followers[i];
+      slots_[follower.first_slot + follower.chained_input] = std::move(workspace.outputs[0]);
+      RunNode(*follower.operation, follower.first_slot, workspace,
+              {.done_by = i < fusion.done ? task.operation : nullptr,
+               .result_input = follower.chained_input});
+    }
+  }
+
+  void Compute(const Plan::Task& task, Workspace& workspace) {
     const CheckedNode& node = task.operation->node();
     for (const std::size_t slot : task.variable_reads) {
-      slots_[slot] =
-          WithContext([&] { return fmt::format("node '{}' ({})", node.name(), node.op().name); },
-                      [&] { return VariableOf(slots_[slot]).Read(); });
+      slots_[slot] = WithContext([&] { return DescribeReader(task, slot); },
+                                 [&] { return VariableOf(slots_[slot]).Read(); });
     }
-    const std::span<Tensor> inputs =
-        std::span(slots_).subspan(task.first_slot, node.inputs().size());
-    task.operation->Run(inputs, workspace, *scope_);
-    for (Tensor& input : inputs) TensorAccess::Release(input);
+    if (task.followers.empty()) {
+      RunNode(*task.operation, task.first_slot, workspace, {});
+    } else {
+      RunFused(task, workspace);
+    }
     for (const Plan::Delivery& delivery : task.deliveries) {
       if (delivery.is_last) {
         slots_[delivery.slot] = std::move(workspace.outputs[delivery.output]);
@@ -115,6 +184,10 @@ class Run {
     }
     for (std::size_t i = 0; i < node.outputs().size(); ++i)
       TensorAccess::Release(workspace.outputs[i]);
+  }
+
+  void RunTask(const Plan::Task& task, Workspace& workspace, ReadyTasks& ready) {
+    if (task.operation != nullptr) Compute(task, workspace);
     for (const std::uint32_t successor : task.successors) {
       // The last to count down sees what all the others delivered.
       std::uint32_t& count = waiting_for_[successor];
@@ -154,12 +227,20 @@ class Run {
     }
   }
 
+  void WaitForHelpers(std::unique_lock<std::mutex>& lock) {
+    STEPSCOPE_SPAN("Executor.Wait", kDetailLevel);
+    if (scope_->cancellation == nullptr) return offers_->changed.wait(lock);
+    offers_->changed.wait_for(lock, Cancellation::kInterval);
+    lock.unlock();
+    scope_->cancellation->Poll();
+    lock.lock();
+  }
+
   void WorkUntilAllIsDone() {
     std::unique_lock lock(offers_->mutex);
     while (!offers_->open.empty() || offers_->helpers > 0) {
       if (offers_->open.empty()) {
-        STEPSCOPE_SPAN("Executor.Wait", kDetailLevel);
-        offers_->changed.wait(lock);
+        WaitForHelpers(lock);
         continue;
       }
       const std::uint32_t task = offers_->open.back().task;
@@ -182,6 +263,7 @@ class Run {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-no-recursion)
 std::vector<Tensor> Execute(const Plan& plan, std::vector<Tensor> feeds, ThreadPool& pool,
                             const RunScope& scope) {
   return Run(plan, pool, scope).Execute(feeds);

@@ -2,11 +2,13 @@
 
 #include "base/invalid_argument.h"
 #include "graph/element_types.h"
+#include "graph/limits.h"
 #include "runtime/operation.h"
 #include "stepscope/kernel.h"
 
 namespace stepscope {
 
+using internal::kMaxListLength;
 using internal::TensorAccess;
 
 KernelContext::KernelContext(internal::Invocation& invocation)

@@ -6,6 +6,7 @@
 #include "base/invalid_argument.h"
 #include "graph/element_types.h"
 #include "graph/run_record.h"
+#include "graph/signature.h"
 #include "runtime/kernels/families.h"
 #include "runtime/operation.h"
 #include "stepscope/kernel.h"
@@ -22,9 +23,9 @@ struct KernelRegistry {
 
   KernelRegistry() {
     using namespace internal;
-    for (const auto family :
-         {ArrayKernels, ElementwiseKernels, ReductionKernels, MatrixKernels, ConvolutionKernels,
-          NormalizationKernels, VariableKernels, RandomKernels, CallKernels}) {
+    for (const auto family : {ArrayKernels, ElementwiseKernels, ReductionKernels, MatrixKernels,
+                              ConvolutionKernels, PoolingKernels, NormalizationKernels,
+                              VariableKernels, RandomKernels, CallKernels, ListKernels}) {
       for (const BuiltInKernel& kernel : family()) {
         kernels[std::string(kernel.op)].push_back(
             {.compute = kernel.compute,
@@ -54,7 +55,7 @@ void Check(const KernelDef& kernel, const OpDef& op) {
 }  // namespace
 
 void RegisterOp(const OpSpec& op, std::vector<KernelDef> kernels) {
-  const OpDef parsed = ParseOp(op);
+  const OpDef parsed = internal::ParseOp(op);
   for (const KernelDef& kernel : kernels) Check(kernel, parsed);
   KernelRegistry& registry = KernelRegistry::Get();
   const std::scoped_lock lock(registry.mutex);

@@ -144,6 +144,9 @@ void SaveNpy(const Tensor& tensor, const std::string& path) {
   if (tensor.dtype() == DType::kResource) {
     throw InvalidArgument("cannot write '{}': this is a variable's handle, not its value", path);
   }
+  if (std::ranges::count(kTypeCodes, tensor.dtype(), &TypeCode::dtype) == 0)
+    throw InvalidArgument("cannot write '{}': the tensor is of type {}", path,
+                          ToString(tensor.dtype()));
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) sizes += fmt::format("{},", size);
   std::string header =

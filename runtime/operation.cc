@@ -9,9 +9,11 @@
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "graph/inference.h"
+#include "graph/nodes.h"
 #include "runtime/metrics.h"
 #include "runtime/run_stats.h"
-#include "stepscope/span.h"
+#include "stepscope/gradients.h"
 
 namespace stepscope::internal {
 namespace {
@@ -34,6 +36,11 @@ std::string LabelOf(const Node& node, const std::string& prefix) {
                           input.output == 0 ? input.node : input.ToString());
   }
   return fmt::format("{}{} = {}({})", prefix, node.name, node.op, inputs);
+}
+
+std::string GradientOf(const Node& node, const std::string& prefix) {
+  const std::string_view forward = ForwardNodeOf(node);
+  return forward.empty() ? "" : prefix + std::string(forward);
 }
 
 bool CallsFunctions(const OpDef& op) {
@@ -81,7 +88,7 @@ void AddShapes(Span& span, std::span<const Tensor> inputs) {
 
 Operation::Operation(const Node& node, std::shared_ptr<const OpDef> op, const Site& site)
     : op_(std::move(op)),
-      node_(site.prefix + node.name, *op_, node.attrs, node.inputs.size()),
+      node_(CheckNode(site.prefix + node.name, *op_, node.attrs, node.inputs.size())),
       kernel_(&FindKernel(node_)),
       environment_(site.environment),
       device_(&Place(node, site)),
@@ -93,6 +100,7 @@ Operation::Operation(const Node& node, std::shared_ptr<const OpDef> op, const Si
       holder_(std::make_shared<std::string>(node_.name())),
       span_name_(fmt::format("{}:{}", WithoutLeadingUnderscores(node_.name()), node.op)),
       label_(LabelOf(node, site.prefix)),
+      gradient_of_(GradientOf(node, site.prefix)),
       executions_(
           RuntimeMetrics::Get().ops.Cell({FindOp(node.op) == nullptr ? "(function)" : node.op})),
       is_costly_(kernel_->cost != KernelCost::kTrivial) {}
@@ -102,16 +110,18 @@ const Device& Operation::DeviceFor(std::span<const Tensor> inputs) const {
   return block != nullptr && block->variable != nullptr ? block->variable->device() : *device_;
 }
 
-void Operation::Run(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope) {
+void Operation::Run(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope,
+                    const FusedRole& role) {
   try {
-    Invoke(inputs, workspace, scope);
+    Invoke(inputs, workspace, scope, role);
   } catch (const std::exception&) {
     workspace.outputs.clear();
     Rethrow();
   }
 }
 
-void Operation::Invoke(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope) {
+void Operation::Invoke(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope,
+                       const FusedRole& role) {
   const std::size_t output_count = node_.outputs().size();
   if (workspace.outputs.size() < output_count) {
     workspace.outputs.resize(output_count);
@@ -122,7 +132,8 @@ void Operation::Invoke(std::span<Tensor> inputs, Workspace& workspace, const Run
                         .device = &DeviceFor(inputs),
                         .inputs = inputs,
                         .outputs = std::span(workspace.outputs).first(output_count),
-                        .shapes = std::span(workspace.shapes).first(output_count)};
+                        .shapes = std::span(workspace.shapes).first(output_count),
+                        .fusion = role.followers};
   for (PartialShape& shape : invocation.shapes) shape.sizes.reset();
   BringInputs(inputs, *invocation.device, scope.policy);
   const std::int64_t input_bytes = BytesOf(inputs);
@@ -131,11 +142,12 @@ void Operation::Invoke(std::span<Tensor> inputs, Workspace& workspace, const Run
   Span span(span_name_, kOpLevel);
   KernelContext context(invocation);
   if (op_->shapes != nullptr) op_->shapes(context);
-  if (span.recording()) {
-    AddShapes(span, inputs);
-    if (op_->flops != nullptr) span.Arg("flops", op_->flops(context));
+  if (span.recording()) Describe(span, context, role);
+  if (role.done_by == nullptr) {
+    kernel_->compute(context);
+  } else {
+    context.SetOutput(0, context.TakeInput(role.result_input));
   }
-  kernel_->compute(context);
   CheckOutputs(invocation.outputs);
   const std::int64_t bytes = input_bytes + BytesOf(invocation.outputs);
   span.Arg("bytes", bytes).End();
@@ -147,6 +159,13 @@ void Operation::Invoke(std::span<Tensor> inputs, Workspace& workspace, const Run
   if (scope.stats != nullptr) Record(invocation, start_ns);
 }
 
+void Operation::Describe(Span& span, const KernelContext& context, const FusedRole& role) const {
+  AddShapes(span, Invocation::Of(context).inputs);
+  if (op_->flops != nullptr) span.Arg("flops", op_->flops(context));
+  if (role.done_by != nullptr) span.Arg("fused_into", role.done_by->node().name());
+  if (!gradient_of_.empty()) span.Arg("gradient_of", gradient_of_);
+}
+
 void Operation::BringInputs(std::span<Tensor> inputs, const Device& device,
                             PlacementPolicy policy) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -156,9 +175,9 @@ void Operation::BringInputs(std::span<Tensor> inputs, const Device& device,
       if (input.dtype() != DType::kResource) {
         throw InvalidArgument("its input '{}' must be a variable", port.arg->name);
       }
-      node_.CheckInputType(i, input.variable().dtype);
+      CheckInputType(node_, i, input.variable().dtype);
     } else if (input.dtype() != port.dtype) {
-      node_.CheckInputType(i, input.dtype());
+      CheckInputType(node_, i, input.dtype());
     }
     if (calls_functions_ || device.Reaches(input)) continue;
 
@@ -196,7 +215,7 @@ void Operation::Record(const Invocation& invocation, std::int64_t start_ns) cons
   const Allocator& allocator = *invocation.device->allocator;
   // A call's time includes that of the ops in it. tfprof adds up the time on each real device, so
   // those ops are listed beside it.
-  NodeRecord record{.device = allocator.device() + (callee_ == nullptr ? "" : "/functions"),
+  NodeRecord record{.device = allocator.device() + (callee_ == nullptr ? "" : kInsideCallsSuffix),
                     .name = node_.name(),
                     .label = label_,
                     .start_unix_ns = start_ns,
@@ -221,8 +240,8 @@ void Operation::Record(const Invocation& invocation, std::int64_t start_ns) cons
 }
 
 void Operation::Rethrow() const {
-  const std::string who = is_eager_ ? fmt::format("op '{}'", op_->name)
-                                    : fmt::format("node '{}' ({})", node_.name(), op_->name);
+  const std::string who =
+      is_eager_ ? fmt::format("op '{}'", op_->name) : DescribeNode(node_.name(), op_->name);
   try {
     throw;
   } catch (const Error& error) {

@@ -13,10 +13,14 @@
 #include "runtime/devices.h"
 #include "runtime/engine.h"
 #include "stepscope/kernel.h"
+#include "stepscope/span.h"
 
 namespace stepscope::internal {
 
 class Callee;
+class Cancellation;
+class Operation;
+struct Fusion;
 
 /// Where nodes are: at the top of a session's graph, in one use of a function, or nowhere, as eager
 /// ops are.
@@ -33,12 +37,20 @@ struct RunScope {
   RunStats* stats = nullptr;
   PlacementPolicy policy = PlacementPolicy::kSilent;
   int depth = 0;
+  Cancellation* cancellation = nullptr;
 };
 
 /// Room for an op's outputs, which a thread reuses from op to op.
 struct Workspace {
   std::vector<Tensor> outputs;
   std::vector<PartialShape> shapes;
+};
+
+/// An execution's part in a fusion, if it has one.
+struct FusedRole {
+  Fusion* followers = nullptr;         ///< It is a product, and these ops come after it.
+  const Operation* done_by = nullptr;  ///< Or this product has done its work,
+  std::size_t result_input = 0;        ///< and this input is the result.
 };
 
 /// Thread-safe. It borrows its site's environment.
@@ -49,7 +61,8 @@ class Operation {
 
   /// Leaves the results at the front of `workspace.outputs`. It may change or take `inputs`. What
   /// it throws is an Error that names the node.
-  void Run(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope);
+  void Run(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope,
+           const FusedRole& role = {});
 
   [[nodiscard]] const CheckedNode& node() const { return node_; }
   [[nodiscard]] const Device& device() const { return *device_; }
@@ -58,6 +71,7 @@ class Operation {
   [[nodiscard]] const Holder& holder() const { return holder_; }
   [[nodiscard]] bool is_eager() const { return is_eager_; }
   [[nodiscard]] bool calls_functions() const { return calls_functions_; }
+  [[nodiscard]] bool is_trivial() const { return kernel_->cost == KernelCost::kTrivial; }
 
   /// The device that it runs on for these inputs: that of the variable that it works on, if any.
   [[nodiscard]] const Device& DeviceFor(std::span<const Tensor> inputs) const;
@@ -69,7 +83,9 @@ class Operation {
   void* FindState(const std::function<std::shared_ptr<void>()>& make);
 
  private:
-  void Invoke(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope);
+  void Invoke(std::span<Tensor> inputs, Workspace& workspace, const RunScope& scope,
+              const FusedRole& role);
+  void Describe(Span& span, const KernelContext& context, const FusedRole& role) const;
   void BringInputs(std::span<Tensor> inputs, const Device& device, PlacementPolicy policy) const;
   void CheckOutputs(std::span<const Tensor> outputs) const;
   void Record(const Invocation& invocation, std::int64_t start_ns) const;
@@ -87,6 +103,7 @@ class Operation {
   const Holder holder_;
   const std::string span_name_;
   const std::string label_;
+  const std::string gradient_of_;
   const CounterCell executions_;
   std::atomic<bool> is_costly_;
 
@@ -97,12 +114,15 @@ class Operation {
 
 /// One execution of an operation.
 struct Invocation {
+  static Invocation& Of(const KernelContext& context) { return *context.invocation_; }
+
   Operation* operation;
   const RunScope* scope;
   const Device* device;
   std::span<Tensor> inputs;
   std::span<Tensor> outputs;
   std::span<PartialShape> shapes;
+  Fusion* fusion;  ///< May be null.
   std::atomic<std::int64_t> allocated_bytes{0};
 };
 

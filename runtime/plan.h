@@ -1,10 +1,8 @@
-// Turns a request into the tasks that answer it.
+// The tasks that answer a request, ready for the executor.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,12 +10,15 @@
 #include <vector>
 
 #include "graph/order.h"
+#include "runtime/draft.h"
+#include "runtime/kernels/numeric.h"
 #include "runtime/operation.h"
-#include "stepscope/graph.h"
 
 namespace stepscope::internal {
 
-/// A run keeps its tensors in slots: one for each input of each task, then one for each fetch.
+struct FoldedPart;
+
+/// A run keeps its tensors in slots: one for each input of each node, then one for each fetch.
 struct Plan {
   struct Delivery {
     std::size_t output;
@@ -25,12 +26,20 @@ struct Plan {
     bool is_last;  ///< Of this output, so the tensor can be moved.
   };
 
-  struct Task {
+  /// A node that takes the result of the one before it in a task, and may be done by its kernel.
+  struct Follower {
     Operation* operation;
-    std::size_t node;
     std::size_t first_slot;
+    std::size_t chained_input;
+    Finish finish;
+  };
+
+  struct Task {
+    Operation* operation;  ///< Null if it only orders other tasks.
+    std::size_t first_slot;
+    std::vector<Follower> followers{};
     std::vector<std::size_t> variable_reads{};  ///< Slots that get a variable, and need its value.
-    std::vector<Delivery> deliveries{};
+    std::vector<Delivery> deliveries{};         ///< Of the last follower, if there is one.
     std::vector<std::uint32_t> successors{};
   };
 
@@ -42,7 +51,9 @@ struct Plan {
     std::vector<std::size_t> slots{};
   };
 
+  std::vector<std::size_t> nodes;  ///< All of the graph's that the request needs, in order.
   std::vector<Feed> feeds;
+  std::unique_ptr<FoldedPart> folded;  ///< May be null.
   std::vector<Task> tasks;
   std::vector<std::uint32_t> predecessor_counts;  ///< For each task.
   std::vector<std::uint32_t> first_tasks;         ///< Those with none, last first.
@@ -51,33 +62,17 @@ struct Plan {
   std::vector<std::size_t> fetched_variables;  ///< Slots, as in `variable_reads`.
 };
 
-/// Throws Error if a function, or one that it calls, needs ops that the runtime lacks.
-void RefuseMissingOps(const Environment& environment, const std::string& function);
+/// The nodes of a plan that run only when it first does, and again when a variable that they read
+/// has changed. Their plan fetches a tensor for each of `slots`, then each read's handle and value.
+struct FoldedPart {
+  Plan plan;
+  std::vector<std::vector<std::size_t>> slots;
 
-/// Plans the runs of one graph. Its plans share their operations, and so the state of those, and
-/// last as long as it does. Thread-safe.
-class Planner {
- public:
-  Planner(Graph graph, Site site);
-
-  [[nodiscard]] const Graph& graph() const { return graph_; }
-
-  /// `request.inputs` are the feeds. Throws Error for all that can be found wrong before running.
-  const Plan& PlanFor(const Subgraph& request);
-
-  /// The nodes that a plan runs, on their devices, with placeholders for its feeds.
-  std::shared_ptr<const Graph> ExecutedGraph(const Plan& plan);
-
- private:
-  class Builder;
-
-  const Graph graph_;
-  const Site site_;
-
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Operation>> operations_;  // for each node, once it is needed
-  std::map<std::string, Plan> plans_;
-  std::map<const Plan*, std::shared_ptr<const Graph>> executed_graphs_;
+  std::mutex mutex;
+  std::optional<std::vector<Tensor>> fetched;
 };
+
+/// `feeds` have no slots yet.
+Plan MakePlan(const Draft& draft, std::vector<Plan::Feed> feeds);
 
 }  // namespace stepscope::internal

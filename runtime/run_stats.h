@@ -57,7 +57,7 @@ class RunStats {
     lock.unlock();
     if (dropped > 0) {  // the format has no place for a count, so it goes where it will be seen
       const std::string name = std::to_string(dropped) + "_later_ops_were_not_recorded";
-      record.nodes.push_back({.device = "/dropped",
+      record.nodes.push_back({.device = kDroppedDevice,
                               .name = name,
                               .label = name + " = Dropped()",
                               .start_unix_ns = Now()});

@@ -4,10 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/cancellation.h"
 #include "runtime/executor.h"
 #include "runtime/metrics.h"
-#include "runtime/plan.h"
+#include "runtime/planner.h"
 #include "runtime/run_stats.h"
+#include "runtime/session_variables.h"
+#include "stepscope/checkpoint.h"
 #include "stepscope/span.h"
 
 namespace stepscope {
@@ -19,7 +22,7 @@ class Session::State {
         planner_(std::move(graph), {.environment = &environment_,
                                     .device = environment_.engine->devices().all().data()}) {}
 
-  [[nodiscard]] const Graph& graph() const { return planner_.graph(); }
+  [[nodiscard]] internal::Planner& planner() { return planner_; }
 
   std::vector<Tensor> Run(const RunRequest& request, std::string* run_metadata) {
     std::optional<Step> step;
@@ -46,12 +49,16 @@ class Session::State {
     const internal::Plan& plan = planner_.PlanFor(ends);
     internal::ThreadPool& pool = environment_.engine->inter_op_pool();
     const std::shared_ptr<internal::RunStats> context_stats = environment_.engine->stats();
+    std::optional<internal::Cancellation> cancellation;
+    internal::RunScope scope;
+    if (request.should_cancel) scope.cancellation = &cancellation.emplace(request.should_cancel);
     if (run_metadata == nullptr && context_stats == nullptr)
-      return Execute(plan, std::move(feeds), pool, {});
+      return Execute(plan, std::move(feeds), pool, scope);
 
     internal::RunStats stats;
+    scope.stats = &stats;
     stats.AddGraph(planner_.ExecutedGraph(plan), false);
-    std::vector<Tensor> fetched = Execute(plan, std::move(feeds), pool, {.stats = &stats});
+    std::vector<Tensor> fetched = Execute(plan, std::move(feeds), pool, scope);
     if (context_stats != nullptr) context_stats->AddAll(stats);
     if (run_metadata != nullptr) *run_metadata = stats.Export();
     return fetched;
@@ -69,11 +76,16 @@ Session::Session(Graph graph, const ContextOptions& options)
           std::make_unique<State>(std::move(graph), std::make_shared<internal::Engine>(options))) {}
 Session::Session(Graph graph, const Context& context)
     : state_(std::make_unique<State>(std::move(graph), context.engine_)) {}
+Session::Session(const SavedModel& model, const ContextOptions& options)
+    : Session(model.graph, options) {
+  if (!model.checkpoint_keys.empty()) Restore(model.checkpoint, model.checkpoint_keys);
+  if (!model.initializers.empty()) Run({.targets = model.initializers});
+}
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
-const Graph& Session::graph() const { return state_->graph(); }
+const Graph& Session::graph() const { return state_->planner().graph(); }
 
 std::vector<Tensor> Session::Run(const RunRequest& request) {
   return state_->Run(request, nullptr);
@@ -83,6 +95,25 @@ TracedRun Session::RunWithFullTrace(const RunRequest& request) {
   TracedRun run;
   run.fetched = state_->Run(request, &run.run_metadata);
   return run;
+}
+
+std::map<std::string, Tensor> Session::ReadVariables() {
+  return internal::ReadVariables(state_->planner());
+}
+
+void Session::Save(const std::string& prefix) {
+  STEPSCOPE_SPAN_AS(span, "Checkpoint.Save");
+  const std::map<std::string, Tensor> values = ReadVariables();
+  std::size_t bytes = 0;
+  for (const auto& [name, value] : values) bytes += value.bytes().size();
+  span.Arg("prefix", prefix).Arg("bytes", bytes);
+  WriteCheckpoint(prefix, values);
+}
+
+void Session::Restore(const std::string& checkpoint,
+                      const std::map<std::string, std::string>& keys) {
+  STEPSCOPE_SPAN("Checkpoint.Restore");
+  internal::RestoreVariables(state_->planner(), checkpoint, keys);
 }
 
 }  // namespace stepscope

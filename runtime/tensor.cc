@@ -3,7 +3,8 @@
 #include <cstring>
 
 #include "base/invalid_argument.h"
-#include "runtime/allocator.h"
+#include "graph/element_types.h"
+#include "runtime/tensor_access.h"
 #include "runtime/variable.h"
 
 namespace stepscope {
@@ -28,16 +29,28 @@ Tensor TensorAccess::Allocate(Allocator& allocator, const Holder& holder, DType 
   return tensor;
 }
 
+Tensor TensorAccess::MakeOpaque(Allocator& allocator, DType dtype) {
+  Tensor scalar;
+  scalar.dtype_ = dtype;
+  scalar.size_ = 1;
+  scalar.bytes_ = allocator.Allocate(0, CallerAsHolder());
+  return scalar;
+}
+
 Tensor TensorAccess::MakeHandle(Allocator& allocator, std::shared_ptr<Variable> variable) {
-  Tensor handle;
-  handle.dtype_ = DType::kResource;
-  handle.size_ = 1;
-  handle.bytes_ = allocator.Allocate(0, CallerAsHolder());
+  Tensor handle = MakeOpaque(allocator, DType::kResource);
   BlockOf(handle)->variable = std::move(variable);
   return handle;
 }
 
+Tensor TensorAccess::MakeList(Allocator& allocator, std::shared_ptr<TensorList> list) {
+  Tensor scalar = MakeOpaque(allocator, DType::kVariant);
+  BlockOf(scalar)->list = std::move(list);
+  return scalar;
+}
+
 void FillFromLiteral(const TensorLiteral& literal, Tensor& tensor) {
+  AllTypes::Dispatch(literal.dtype, [](auto /*zero*/) {});  // no other type is held as raw bytes
   const std::size_t width = ElementBytes(literal.dtype);
   const std::size_t given = literal.bytes.size();
   const std::size_t total = tensor.bytes().size();
@@ -97,6 +110,7 @@ std::string_view Tensor::bytes() const {
 
 TensorLiteral Tensor::ToLiteral() const {
   if (dtype_ == DType::kResource) throw InvalidArgument("a variable's handle cannot be a constant");
+  internal::AllTypes::Dispatch(dtype_, [](auto /*zero*/) {});
   return {.dtype = dtype_, .shape = shape(), .bytes = std::string(bytes())};
 }
 

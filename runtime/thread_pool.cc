@@ -16,6 +16,15 @@
 namespace stepscope::internal {
 namespace {
 
+// Waking a thread takes as long as a small layer does, so one that expects work soon keeps looking
+// for a moment. It lets any other thread have its core meanwhile.
+template <typename IsOver>
+void WaitBriefly(const IsOver& is_over) {
+  constexpr std::chrono::microseconds kPatience{200};
+  const auto end = std::chrono::steady_clock::now() + kPatience;
+  while (!is_over() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
+
 // One ParallelFor. A helper may arrive after it has ended, so `body` is touched only for a shard
 // that has been claimed.
 class ShardedLoop {
@@ -37,6 +46,7 @@ class ShardedLoop {
 
   void RunAsCaller() {
     Finish(RunFrom(next_++));
+    WaitBriefly([this] { return done_.load(std::memory_order_relaxed) == shards_; });
     std::unique_lock lock(mutex_);
     finished_.wait(lock, [this] { return done_ == shards_; });
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -72,7 +82,7 @@ class ShardedLoop {
 
   std::mutex mutex_;
   std::condition_variable finished_;
-  std::int64_t done_ = 0;
+  std::atomic<std::int64_t> done_{0};
   std::exception_ptr failure_;
 };
 
@@ -110,6 +120,7 @@ bool ThreadPool::Push(std::function<void()>& job, std::size_t max_waiting) {
       }
     }
     jobs_.push_back({.run = std::move(job), .queued = std::chrono::steady_clock::now()});
+    has_jobs_.store(true, std::memory_order_relaxed);
   }
   wake_.notify_one();
   return true;
@@ -131,11 +142,17 @@ void ThreadPool::Serve(std::size_t number) {
   std::unique_lock lock(mutex_);
   while (true) {
     ++idle_threads_;
+    if (jobs_.empty()) {
+      lock.unlock();
+      WaitBriefly([this] { return has_jobs_.load(std::memory_order_relaxed); });
+      lock.lock();
+    }
     wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
     --idle_threads_;
     if (jobs_.empty()) return;
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
+    has_jobs_.store(!jobs_.empty(), std::memory_order_relaxed);
     lock.unlock();
     queue_delay_.Add(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - job.queued).count());

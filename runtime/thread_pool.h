@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -58,6 +59,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<Job> jobs_;
+  std::atomic<bool> has_jobs_{false};  // a hint, for reading without the lock
   std::size_t idle_threads_ = 0;
   bool stopping_ = false;
   std::vector<std::thread> threads_;

@@ -1,6 +1,11 @@
 stepscope_folder(service
   SOURCES
-    address.cc channel.cc client.cc grpc_endpoint.cc metrics_endpoint.cc monitor_text.cc
-    monitor_window.cc monitor_wire.cc profiler_service.cc server.cc
+    address.cc channel.cc client.cc grpc_endpoint.cc http_server.cc metrics_endpoint.cc
+    monitor_text.cc monitor_window.cc monitor_wire.cc profiler_service.cc server.cc
   USES exporters profiler
   LINKS fmt::fmt-header-only PkgConfig::HTTPLIB Protozero::Protozero StaticGrpc::StaticGrpc)
+
+if(STEPSCOPE_SANITIZE MATCHES "thread")
+  target_sources(stepscope_service_objects PRIVATE unchecked.cc)
+  target_link_options(stepscope_service_objects INTERFACE LINKER:--wrap=pthread_create)
+endif()

@@ -10,6 +10,7 @@
 #include "proto/service_fields.h"
 #include "service/credentials.h"
 #include "service/grpc_support.h"
+#include "service/unchecked.h"
 
 namespace stepscope::internal {
 namespace {
@@ -98,6 +99,7 @@ Channel::Channel(const std::string& address, ClientOptions options)
   }
   QuietenGrpc();
   const SignalsBlocked for_the_librarys_threads;
+  const InsideGrpc unchecked;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -113,6 +115,11 @@ Channel::Channel(const std::string& address, ClientOptions options)
                                        arguments);
 }
 
+Channel::~Channel() {
+  const InsideGrpc unchecked;
+  channel_.reset();
+}
+
 Error Channel::Failure(ErrorCode code, const std::string& what_it_did) const {
   return {code, address_.ToString() + " " + what_it_did};
 }
@@ -122,6 +129,7 @@ std::string Channel::Call(std::string_view method, std::string request,
   using Clock = std::chrono::system_clock;
   constexpr std::chrono::seconds kTimeToAnswer{60};
   constexpr std::chrono::milliseconds kCancelInterval{25};
+  const InsideGrpc unchecked;
   grpc::ClientContext context;
   context.set_deadline(Clock::now() + options_.connect_timeout + (2 * takes) + kTimeToAnswer);
   if (!options_.token.empty())

@@ -19,6 +19,9 @@ class Channel {
  public:
   /// Throws Error.
   Channel(const std::string& address, ClientOptions options);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
 
   /// `takes` is how long the request asks the server to work. Throws Error as client.h says.
   [[nodiscard]] std::string Call(std::string_view method, std::string request,

@@ -14,10 +14,10 @@
 #include "base/errors.h"
 #include "base/file.h"
 #include "base/invalid_argument.h"
+#include "base/wire_message.h"
 #include "profiler/option_checks.h"
 #include "proto/service_fields.h"
 #include "service/channel.h"
-#include "service/message.h"
 #include "service/monitor_wire.h"
 
 namespace stepscope {
@@ -26,7 +26,7 @@ namespace {
 namespace fields = internal::tf_service;
 namespace fs = std::filesystem;
 using internal::Channel;
-using internal::Message;
+using internal::WireMessage;
 using protozero::pbf_writer;
 
 std::uint64_t CheckedMillis(std::chrono::milliseconds duration) {
@@ -98,8 +98,8 @@ auto ReadReply(const Channel& channel, const Read& read) {
 
 // Its bytes are empty if the reply has none.
 CapturedTrace TraceIn(const Channel& channel, std::string_view bytes) {
-  const Message reply = ReadReply(channel, [&] { return Message(bytes); });
-  if (reply.Uint(fields::ProfileResponse::kEmptyTrace) != 0) {
+  const WireMessage reply = ReadReply(channel, [&] { return WireMessage(bytes); });
+  if (reply.Unsigned(fields::ProfileResponse::kEmptyTrace) != 0) {
     throw channel.Failure(ErrorCode::kNotFound,
                           "gave an empty trace: the job recorded nothing in that time");
   }
@@ -107,8 +107,8 @@ CapturedTrace TraceIn(const Channel& channel, std::string_view bytes) {
       !xspace.empty()) {
     return {.bytes = std::string(xspace)};
   }
-  for (const std::string_view item : reply.AllBytes(fields::ProfileResponse::kToolData)) {
-    const Message tool = ReadReply(channel, [&] { return Message(item); });
+  for (const std::string_view item : reply.Repeated(fields::ProfileResponse::kToolData)) {
+    const WireMessage tool = ReadReply(channel, [&] { return WireMessage(item); });
     if (tool.Bytes(fields::ToolData::kName) == fields::kXSpaceTool)
       return {.bytes = std::string(tool.Bytes(fields::ToolData::kData))};
   }
@@ -160,8 +160,8 @@ MonitorFigures Client::Monitor(std::chrono::milliseconds duration, int level) co
   request.add_uint64(fields::MonitorRequest::kDurationMs, CheckedMillis(duration));
   request.add_int32(fields::MonitorRequest::kLevel, level);
   const std::string reply = channel_->Call(fields::kMonitor, bytes, duration);
-  const std::string_view figures =
-      ReadReply(*channel_, [&] { return Message(reply).Bytes(fields::MonitorResponse::kFigures); });
+  const std::string_view figures = ReadReply(
+      *channel_, [&] { return WireMessage(reply).Bytes(fields::MonitorResponse::kFigures); });
   if (figures.empty())
     throw channel_->Failure(ErrorCode::kUnimplemented,
                             "is no stepscope server: its answer has no figures");

@@ -17,6 +17,7 @@
 #include "service/endpoint.h"
 #include "service/grpc_support.h"
 #include "service/profiler_service.h"
+#include "service/unchecked.h"
 
 namespace stepscope::internal {
 namespace {
@@ -82,6 +83,45 @@ class Workers {
   bool closed_ = false;
 };
 
+// A reply stays in memory until its client has taken it, and one that is alive need never do so. So
+// past a number of them, the call that has waited longest is cancelled.
+class UnsentReplies {
+ public:
+  explicit UnsentReplies(int most) : most_(static_cast<std::size_t>(most)) {}
+
+  void Add(grpc::CallbackServerContext& call) {
+    const std::scoped_lock lock(mutex_);
+    calls_.push_back(&call);
+    if (calls_.size() <= most_) return;
+    calls_.front()->TryCancel();  // gRPC then ends it on another thread
+    calls_.pop_front();
+  }
+
+  void Remove(grpc::CallbackServerContext& call) {
+    const std::scoped_lock lock(mutex_);
+    calls_.remove(&call);
+  }
+
+ private:
+  std::size_t most_;
+  std::mutex mutex_;
+  std::list<grpc::CallbackServerContext*> calls_;
+};
+
+// What all calls share.
+struct Backend {
+  static constexpr int kLeastUnsent = 8;
+
+  explicit Backend(const ServerOptions& options)
+      : service(options),
+        workers(options.max_calls),
+        unsent(std::max(options.max_calls, kLeastUnsent)) {}
+
+  ProfilerService service;
+  Workers workers;
+  UnsentReplies unsent;
+};
+
 template <typename Action>
 grpc::Status StatusOf(const Action& action) {
   try {
@@ -97,8 +137,10 @@ grpc::Status StatusOf(const Action& action) {
 // One unary call. gRPC calls OnDone() last, and only after it has been finished.
 class Call final : public grpc::ServerGenericBidiReactor {
  public:
-  Call(std::string method, ProfilerService& service, Workers& workers)
-      : method_(std::move(method)), service_(&service), workers_(&workers) {
+  Call(grpc::GenericCallbackServerContext& context, Backend& backend)
+      : method_(context.method().substr(tf_service::kPrefix.size())),
+        context_(&context),
+        backend_(&backend) {
     StartRead(&buffer_);
   }
 
@@ -107,26 +149,36 @@ class Call final : public grpc::ServerGenericBidiReactor {
   void OnReadDone(bool ok) override {
     if (!ok) return Finish({grpc::StatusCode::INVALID_ARGUMENT, "the call has no request"});
     if (ProfilerService::IsImmediate(method_)) {
-      Work();
+      {
+        const CalledByGrpc checked;
+        Work();
+      }
       return Reply();
     }
-    const grpc::Status started =
-        StatusOf([this] { workers_->Start(interrupt_, [this] { Work(); }, [this] { Reply(); }); });
+    const grpc::Status started = StatusOf([this] {
+      const CalledByGrpc checked;
+      backend_->workers.Start(interrupt_, [this] { Work(); }, [this] { Reply(); });
+    });
     if (!started.ok()) Finish(started);
   }
 
   void OnCancel() override { interrupt_->Raise(Interrupt::Reason::kClientGone); }
-  void OnDone() override { delete this; }
+  void OnDone() override {
+    if (backend_ != nullptr) backend_->unsent.Remove(*context_);
+    delete this;
+  }
 
  private:
   void Work() {
     status_ = StatusOf([this] {
-      buffer_ = ToBuffer(service_->Answer(method_, FromBuffer(buffer_), *interrupt_));
+      buffer_ = ToBuffer(backend_->service.Answer(method_, FromBuffer(buffer_), *interrupt_));
     });
   }
 
   void Reply() {
+    const InsideGrpc unchecked;
     if (status_.ok()) {
+      backend_->unsent.Add(*context_);
       StartWriteAndFinish(&buffer_, {}, status_);
     } else {
       Finish(status_);
@@ -134,8 +186,8 @@ class Call final : public grpc::ServerGenericBidiReactor {
   }
 
   std::string method_;
-  ProfilerService* service_ = nullptr;
-  Workers* workers_ = nullptr;
+  grpc::CallbackServerContext* context_ = nullptr;
+  Backend* backend_ = nullptr;  // null for a refusal
   std::shared_ptr<Interrupt> interrupt_ = std::make_shared<Interrupt>();
   grpc::ByteBuffer buffer_;  // the request, and then the reply
   grpc::Status status_;
@@ -155,10 +207,11 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const ServerTls& tls) {
 class GrpcEndpoint final : public Endpoint, public grpc::CallbackGenericService {
  public:
   GrpcEndpoint(const Address& address, const ServerOptions& options)
-      : token_(options.token), service_(options), workers_(options.max_calls) {
+      : token_(options.token), backend_(options) {
     constexpr int kMostRequestBytes = 1 << 20;
     constexpr int kMostStreams = 64;
     constexpr int kPingMillis = 10'000;  // finds out a client that has gone without a word
+    const InsideGrpc unchecked;
     grpc::ServerBuilder builder;
     builder.AddListeningPort(address.ToString(), CredentialsFor(options.tls), &port_);
     builder.RegisterCallbackGenericService(this);
@@ -167,6 +220,7 @@ class GrpcEndpoint final : public Endpoint, public grpc::CallbackGenericService 
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostStreams);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMillis);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMillis);
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 2 * kPingMillis);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr || port_ == 0) {
@@ -181,7 +235,8 @@ class GrpcEndpoint final : public Endpoint, public grpc::CallbackGenericService 
 
   ~GrpcEndpoint() override {
     constexpr std::chrono::seconds kTimeToSend{3};
-    workers_.Close();
+    backend_.workers.Close();
+    const InsideGrpc unchecked;
     server_->Shutdown(std::chrono::system_clock::now() + kTimeToSend);
     server_.reset();
   }
@@ -204,13 +259,12 @@ class GrpcEndpoint final : public Endpoint, public grpc::CallbackGenericService 
       return new Call(
           {grpc::StatusCode::UNIMPLEMENTED, "this server has only tensorflow.ProfilerService"});
     }
-    return new Call(context->method().substr(tf_service::kPrefix.size()), service_, workers_);
+    return new Call(*context, backend_);
   }
 
  private:
   std::string token_;
-  ProfilerService service_;
-  Workers workers_;
+  Backend backend_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
 };

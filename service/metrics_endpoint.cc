@@ -1,33 +1,17 @@
 // /metrics and /metrics.json over HTTP.
 #include <sys/socket.h>
 
-#include <csignal>
 #include <future>
 #include <thread>
-
-#include <httplib.h>
 
 #include "base/quiet_thread.h"
 #include "service/credentials.h"
 #include "service/endpoint.h"
+#include "service/http_server.h"
 #include "stepscope/metric_export.h"
 
 namespace stepscope::internal {
 namespace {
-
-// The library makes the whole process ignore SIGPIPE. Our threads block it, so that can be undone.
-std::unique_ptr<httplib::Server> MakeHttpServer(const ServerTls& tls) {
-  struct sigaction programs{};
-  sigaction(SIGPIPE, nullptr, &programs);
-  std::unique_ptr<httplib::Server> server =
-      tls.certificate.empty()
-          ? std::make_unique<httplib::Server>()
-          : std::make_unique<httplib::SSLServer>(
-                tls.certificate.c_str(), tls.key.c_str(),
-                tls.client_authority.empty() ? nullptr : tls.client_authority.c_str());
-  sigaction(SIGPIPE, &programs, nullptr);
-  return server;
-}
 
 class MetricsEndpoint final : public Endpoint {
  public:
@@ -58,7 +42,7 @@ class MetricsEndpoint final : public Endpoint {
     }
   }
 
-  // The library cannot hang up on a client that sends its request a byte at a time.
+  // A slow client may keep a thread for some seconds yet, and the job must not wait for that.
   ~MetricsEndpoint() override {
     server_->stop();
     if (HasEnded(std::chrono::seconds(1))) {
@@ -83,10 +67,6 @@ class MetricsEndpoint final : public Endpoint {
       const int yes = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
     });
-    // A connection holds a thread, and holds up shutdown.
-    server_->set_keep_alive_max_count(1);
-    server_->set_keep_alive_timeout(2);
-    server_->set_read_timeout(2);
     // Before routing, so that no request's body is ever read.
     server_->set_pre_routing_handler(
         [options](const httplib::Request& request, httplib::Response& response) {

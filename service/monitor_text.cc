@@ -1,18 +1,16 @@
-#include <ctime>
-
 #include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include "base/readable.h"
 #include "base/text.h"
+#include "base/utc.h"
 #include "stepscope/monitor.h"
 
 namespace stepscope {
 namespace {
 
 using internal::Counted;
-
-std::string Time(auto nanos) { return internal::FormatDuration(static_cast<double>(nanos)); }
+using internal::Time;
 
 std::string Name(std::string_view name) {
   constexpr std::size_t kMostBytes = 100;
@@ -98,8 +96,7 @@ std::string ToText(const MonitorFigures& figures, bool with_time) {
   std::string text = fmt::format("{} (pid {} on {}), over {}", Name(figures.program), figures.pid,
                                  Name(figures.host), Time(figures.window_ns));
   if (with_time) {
-    text += fmt::format(" until {:%Y-%m-%d %H:%M:%S} UTC",
-                        fmt::gmtime(figures.end_unix_ns / 1'000'000'000));
+    text += fmt::format(" until {:%Y-%m-%d %H:%M:%S} UTC", internal::UtcOf(figures.end_unix_ns));
   }
   text += "\n" + Steps(figures);
   text += fmt::format("CPU        {:.0f}% of one core, in {}\nmemory     {} resident\n",

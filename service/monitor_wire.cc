@@ -6,7 +6,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "service/message.h"
+#include "base/wire_message.h"
 
 namespace stepscope::internal {
 namespace {
@@ -70,15 +70,15 @@ template <typename Value>
 Value Parsed(std::string_view bytes);
 
 template <typename Value>
-void Read(const Message& in, std::uint32_t number, Value& value) {
+void Read(const WireMessage& in, std::uint32_t number, Value& value) {
   if constexpr (std::integral<Value>) {
-    value = static_cast<Value>(in.Int(number));
+    value = static_cast<Value>(in.Integer(number));
   } else if constexpr (std::floating_point<Value>) {
     value = in.Double(number);
   } else if constexpr (std::same_as<Value, std::vector<std::int64_t>>) {
-    value = in.AllInts(number);
+    value = in.Integers(number);
   } else if constexpr (List<Value>) {
-    for (const std::string_view item : in.AllBytes(number))
+    for (const std::string_view item : in.Repeated(number))
       value.push_back(Parsed<typename Value::value_type>(item));
   } else {
     value = Parsed<Value>(in.Bytes(number));
@@ -91,7 +91,7 @@ Value Parsed(std::string_view bytes) {
   if constexpr (std::same_as<Value, std::string>) {
     value = bytes;
   } else {
-    const Message in(bytes);
+    const WireMessage in(bytes);
     std::uint32_t number = 0;
     std::apply([&](auto&... fields) { (Read(in, ++number, fields), ...); }, FieldsOf(value));
   }

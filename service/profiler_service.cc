@@ -9,11 +9,11 @@
 #include "base/clock.h"
 #include "base/invalid_argument.h"
 #include "base/readable.h"
+#include "base/wire_message.h"
 #include "profiler/capture.h"
 #include "profiler/flight/remote.h"
 #include "profiler/gpu/gpu.h"
 #include "proto/service_fields.h"
-#include "service/message.h"
 #include "service/monitor_window.h"
 #include "service/monitor_wire.h"
 #include "stepscope/export.h"
@@ -25,11 +25,19 @@ namespace fields = tf_service;
 using protozero::pbf_writer;
 using Reason = Interrupt::Reason;
 
+WireMessage Parsed(std::string_view request) {
+  try {
+    return WireMessage(request);
+  } catch (const Error&) {
+    throw InvalidArgument("the message is not valid protobuf");
+  }
+}
+
 // Options of version 0 are from a client that has no levels to give.
-int LevelIn(const Message& options) {
-  if (options.Uint(fields::ProfileOptions::kVersion) == 0) return 2;
+int LevelIn(const WireMessage& options) {
+  if (options.Unsigned(fields::ProfileOptions::kVersion) == 0) return 2;
   return static_cast<int>(
-      std::min<std::uint64_t>(options.Uint(fields::ProfileOptions::kHostLevel), 3));
+      std::min<std::uint64_t>(options.Unsigned(fields::ProfileOptions::kHostLevel), 3));
 }
 
 GpuOptions GpuIf(bool asked_for, GpuOptions gpu) {
@@ -38,9 +46,9 @@ GpuOptions GpuIf(bool asked_for, GpuOptions gpu) {
   return gpu;
 }
 
-bool AsksForDevices(const Message& options) {
-  return options.Uint(fields::ProfileOptions::kVersion) == 0 ||
-         options.Uint(fields::ProfileOptions::kDeviceLevel) != 0;
+bool AsksForDevices(const WireMessage& options) {
+  return options.Unsigned(fields::ProfileOptions::kVersion) == 0 ||
+         options.Unsigned(fields::ProfileOptions::kDeviceLevel) != 0;
 }
 
 Reason WaitOrThrow(Interrupt& interrupt, std::int64_t deadline_ns) {
@@ -54,11 +62,12 @@ struct ReplyForm {
   bool with_trace_proto = false;
 };
 
-ReplyForm FormFor(const Message& request, const Message& options) {
-  const std::vector<std::string_view> tools = request.AllBytes(fields::ProfileRequest::kTools);
-  const bool emit_xspace = request.Uint(fields::ProfileRequest::kEmitXSpace) != 0;
+ReplyForm FormFor(const WireMessage& request, const WireMessage& options) {
+  const std::vector<std::string_view> tools = request.Repeated(fields::ProfileRequest::kTools);
+  const bool emit_xspace = request.Unsigned(fields::ProfileRequest::kEmitXSpace) != 0;
   return {.as_xspace_field = emit_xspace,
-          .with_trace_proto = !emit_xspace && options.Uint(fields::ProfileOptions::kVersion) == 0 &&
+          .with_trace_proto = !emit_xspace &&
+                              options.Unsigned(fields::ProfileOptions::kVersion) == 0 &&
                               std::ranges::count(tools, fields::kXSpaceTool) == 0};
 }
 
@@ -102,7 +111,7 @@ std::string MonitorReply(const MonitorFigures& figures, bool with_time) {
 }
 
 std::string SnapshotReply(std::string_view request) {
-  const std::int64_t last_ns = Message(request).Int(fields::SnapshotRequest::kLastNs);
+  const std::int64_t last_ns = Parsed(request).Integer(fields::SnapshotRequest::kLastNs);
   return ProfileReply(RecentPast(last_ns > 0 ? std::optional(last_ns) : std::nullopt), {});
 }
 
@@ -174,18 +183,18 @@ std::int64_t ProfilerService::CheckedNanos(std::uint64_t duration_ms) const {
 }
 
 std::string ProfilerService::Profile(std::string_view bytes, Interrupt& interrupt) {
-  const Message request(bytes);
-  const Message options(request.Bytes(fields::ProfileRequest::kOptions));
-  const std::uint64_t own_ms = options.Uint(fields::ProfileOptions::kDurationMs);
+  const WireMessage request = Parsed(bytes);
+  const WireMessage options = Parsed(request.Bytes(fields::ProfileRequest::kOptions));
+  const std::uint64_t own_ms = options.Unsigned(fields::ProfileOptions::kDurationMs);
   const std::int64_t duration_ns =
-      CheckedNanos(own_ms != 0 ? own_ms : request.Uint(fields::ProfileRequest::kDurationMs));
+      CheckedNanos(own_ms != 0 ? own_ms : request.Unsigned(fields::ProfileRequest::kDurationMs));
   const GpuOptions gpu = GpuIf(AsksForDevices(options), options_.gpu);
   if (LevelIn(options) == 0 && !(gpu.enabled && UsesCuda())) return ProfileReply({}, {});
   const Terminable terminable(*this, interrupt, request.Bytes(fields::ProfileRequest::kSessionId));
 
   const auto now = static_cast<std::uint64_t>(UnixNanos());
   const std::uint64_t delay_ns =
-      std::max(options.Uint(fields::ProfileOptions::kStartUnixNs), now) - now;
+      std::max(options.Unsigned(fields::ProfileOptions::kStartUnixNs), now) - now;
   const bool too_late =
       delay_ns / 1'000'000 > static_cast<std::uint64_t>(options_.max_start_delay.count());
   if (!too_late) WaitOrThrow(interrupt, MonotonicNanos() + static_cast<std::int64_t>(delay_ns));
@@ -197,7 +206,7 @@ std::string ProfilerService::Profile(std::string_view bytes, Interrupt& interrup
   if (too_late) {
     trace.notes.push_back(
         "the capture began at once, because by this host's clock its start time was " +
-        FormatDuration(static_cast<double>(delay_ns)) + " away");
+        Time(delay_ns) + " away");
   }
   if (ending != Reason::kNone)
     trace.notes.emplace_back(
@@ -207,9 +216,10 @@ std::string ProfilerService::Profile(std::string_view bytes, Interrupt& interrup
 
 std::string ProfilerService::Monitor(std::string_view bytes, Interrupt& interrupt) const {
   constexpr std::int64_t kPollNanos = 4'000'000;
-  const Message request(bytes);
-  const std::int64_t duration_ns = CheckedNanos(request.Uint(fields::MonitorRequest::kDurationMs));
-  const std::int64_t level = request.Int(fields::MonitorRequest::kLevel);
+  const WireMessage request = Parsed(bytes);
+  const std::int64_t duration_ns =
+      CheckedNanos(request.Unsigned(fields::MonitorRequest::kDurationMs));
+  const std::int64_t level = request.Integer(fields::MonitorRequest::kLevel);
   if (level < 0 || level > 2) throw InvalidArgument("the monitor's level is 1 or 2, not {}", level);
 
   MonitorWindow window(static_cast<int>(level), options_.registry, GpuIf(UsesCuda(), options_.gpu));
@@ -218,11 +228,11 @@ std::string ProfilerService::Monitor(std::string_view bytes, Interrupt& interrup
          MonotonicNanos() < end_ns) {
     window.Poll();
   }
-  return MonitorReply(window.Finish(), request.Uint(fields::MonitorRequest::kTimestamp) != 0);
+  return MonitorReply(window.Finish(), request.Unsigned(fields::MonitorRequest::kTimestamp) != 0);
 }
 
 void ProfilerService::Terminate(std::string_view bytes) {
-  const std::string_view wanted = Message(bytes).Bytes(fields::TerminateRequest::kSessionId);
+  const std::string_view wanted = Parsed(bytes).Bytes(fields::TerminateRequest::kSessionId);
   const std::scoped_lock lock(mutex_);
   for (const auto& [interrupt, session_id] : session_ids_) {
     if (session_id == wanted) interrupt->Raise(Reason::kWrapUp);
@@ -230,7 +240,7 @@ void ProfilerService::Terminate(std::string_view bytes) {
 }
 
 void ProfilerService::StartContinuous(std::string_view bytes) {
-  const Message options(Message(bytes).Bytes(fields::ProfileRequest::kOptions));
+  const WireMessage options = Parsed(Parsed(bytes).Bytes(fields::ProfileRequest::kOptions));
   StartRemoteFlight({.bytes = options_.continuous_bytes,
                      .level = std::max(LevelIn(options), 1),
                      .gpu = GpuIf(AsksForDevices(options), options_.gpu)});

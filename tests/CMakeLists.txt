@@ -14,6 +14,9 @@ function(stepscope_tests name)
   if(STEPSCOPE_SANITIZE)  # clang-tidy, which reads the other builds, cannot use GCC's
     target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <rapidcheck/gtest.h> <filesystem> <thread>)
   endif()
+  if(STEPSCOPE_SANITIZE MATCHES "undefined")  # in the tests' own code, a third of the time to compile
+    target_compile_options(${name} PRIVATE -fno-sanitize=null,alignment,pointer-overflow,vptr)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST
     PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=200")
 endfunction()
@@ -28,30 +31,31 @@ stepscope_tests(core_tests
     profiler/flight_file_test.cc profiler/ring_test.cc profiler/stage_test.cc profiler/step_test.cc
     profiler/triggers_test.cc monitoring/metrics_test.cc monitoring/sampler_test.cc
     exporters/chrome_json_test.cc exporters/export_test.cc exporters/xspace_test.cc
+    c_api/c_api_test.cc
   LINKS
     stepscope_base_objects stepscope_monitoring_objects stepscope_trace_objects
-    stepscope_profiler_objects stepscope_exporters_objects)
+    stepscope_profiler_objects stepscope_exporters_objects stepscope_c_api_objects)
 if(STEPSCOPE_HAS_CUPTI)
   add_subdirectory(gpu)
+endif()
+
+if(TARGET stepscope::server)
+  stepscope_tests(stress_tests
+    SOURCES stress/recording_test.cc stress/serving_test.cc
+    LINKS stepscope::server)
 endif()
 
 if(NOT STEPSCOPE_CORE_ONLY)
   stepscope_tests(library_tests
     SOURCES
-      analysis/report_test.cc
+      analysis/diff_test.cc analysis/explain_test.cc analysis/report_test.cc
       importers/chrome_json_test.cc importers/recognize_test.cc importers/round_trip_test.cc
       importers/saved_forms_test.cc
     LINKS stepscope::analysis ZLIB::ZLIB)
 
-  stepscope_tests(runtime_tests
-    SOURCES
-      graph/builder_test.cc graph/graph_test.cc
-      runtime/context_test.cc runtime/session_test.cc runtime/tensor_test.cc
-    LINKS stepscope::runtime)
-
-  # Writes what only the C++ API makes, for tests/interop to hand to TensorFlow.
-  add_executable(write_runtime_files interop/programs/write_runtime_files.cc)
-  target_link_libraries(write_runtime_files PRIVATE stepscope::runtime)
+  add_subdirectory(fuzz)
+  add_subdirectory(model)
+  add_subdirectory(runtime)
 
   stepscope_tests(service_tests
     SOURCES service/server_test.cc

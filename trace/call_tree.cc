@@ -7,7 +7,8 @@
 
 namespace stepscope::internal {
 
-std::vector<CallNode> BuildCallTree(const Trace& trace, const std::vector<bool>& tracks) {
+std::vector<CallNode> BuildCallTree(const Trace& trace, const std::vector<bool>& tracks,
+                                    const std::vector<StringId>& names) {
   struct Open {
     std::int64_t end_ns;
     std::size_t node;
@@ -21,14 +22,12 @@ std::vector<CallNode> BuildCallTree(const Trace& trace, const std::vector<bool>&
     std::vector<Open> open;
     for (std::size_t i = 0; i < track.spans.size(); ++i) {
       const Trace::Span& span = track.spans[i];
-      while (!open.empty() &&
-             (open.back().end_ns <= span.start_ns || open.back().end_ns < span.end_ns())) {
-        open.pop_back();
-      }
+      while (!open.empty() && !Holds(open.back().end_ns, span)) open.pop_back();
       const std::size_t parent = open.empty() ? 0 : open.back().node;
+      const StringId name = names.empty() ? span.name : names[span.name];
       const auto [found, added] =
-          by_parent_and_name.try_emplace((parent << 32U) | span.name, nodes.size());
-      if (added) nodes.push_back({.parent = parent, .depth = open.size() + 1, .name = span.name});
+          by_parent_and_name.try_emplace((parent << 32U) | name, nodes.size());
+      if (added) nodes.push_back({.parent = parent, .depth = open.size() + 1, .name = name});
       open.push_back({.end_ns = span.end_ns(), .node = found->second});
       if (span.unfinished) continue;
       CallNode& node = nodes[found->second];

@@ -21,7 +21,9 @@ struct CallNode {
 
 /// Node 0 is the root, which stands for no span, and each node comes after its parent. Derived
 /// tracks are left out, and so is each track that is false in `tracks`, unless that is empty.
+/// A span goes by `names[span.name]`, unless that is empty.
 STEPSCOPE_API std::vector<CallNode> BuildCallTree(const Trace& trace,
-                                                  const std::vector<bool>& tracks = {});
+                                                  const std::vector<bool>& tracks = {},
+                                                  const std::vector<StringId>& names = {});
 
 }  // namespace stepscope::internal

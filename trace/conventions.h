@@ -29,6 +29,14 @@ inline constexpr std::string_view kTriggerKey = "trigger";
 /// Likewise: whether the process of a recording had "closed" it, was "running" or had "died".
 inline constexpr std::string_view kEndingKey = "ending";
 
+/// A step's arguments, if its usage was recorded. All but the second are of the step's own thread.
+inline constexpr std::string_view kCpuTimeKey = "cpu_ns";
+inline constexpr std::string_view kProcessCpuTimeKey = "process_cpu_ns";
+inline constexpr std::string_view kVoluntarySwitchesKey = "voluntary_switches";
+inline constexpr std::string_view kInvoluntarySwitchesKey = "involuntary_switches";
+inline constexpr std::string_view kMinorFaultsKey = "minor_faults";
+inline constexpr std::string_view kMajorFaultsKey = "major_faults";
+
 /// Among a device's properties.
 inline constexpr std::string_view kDeviceNameKey = "device_name";
 

@@ -15,19 +15,12 @@ namespace {
 // A clock that reads before 2001 counts from something else, such as the machine's start.
 bool IsDated(const Trace& trace) { return trace.start_unix_ns >= 1'000'000'000'000'000'000; }
 
-std::optional<std::int64_t> RankOf(const Trace& trace) {
-  for (const Trace::Process& process : trace.processes) {
-    if (process.rank) return process.rank;
-  }
-  return std::nullopt;
-}
-
 // The first of rank, host, label and number that no other input has too.
 std::vector<std::string> GroupNames(const std::vector<MergeInput>& inputs) {
   std::vector<std::vector<std::string>> choices;
   std::map<std::string, int> uses;
   for (const MergeInput& input : inputs) {
-    const std::optional<std::int64_t> rank = RankOf(input.trace);
+    const std::optional<std::int64_t> rank = internal::RankOf(input.trace);
     choices.push_back({rank ? "rank " + std::to_string(*rank) : "", input.trace.host, input.label,
                        "trace " + std::to_string(choices.size() + 1)});
     for (const std::string& name : std::set(choices.back().begin(), choices.back().end()))

@@ -14,6 +14,11 @@
 
 namespace stepscope::internal {
 
+/// Whether `span` lies inside one that began no later, and ends at `outer_end_ns`.
+inline bool Holds(std::int64_t outer_end_ns, const Trace::Span& span) {
+  return outer_end_ns > span.start_ns && outer_end_ns >= span.end_ns();
+}
+
 /// Each span's self time: how long it was the open span that began last. Never negative, and the
 /// sum is the time during which any span was open, even where spans overlap without nesting.
 STEPSCOPE_API std::vector<std::int64_t> SelfTimes(std::span<const Trace::Span> spans);

@@ -54,6 +54,14 @@ void ForEachTrackReference(Trace& trace, const Visit& visit) {
 /// The host and rank that a process belongs to. Processes that share them share steps and clocks.
 inline auto GroupOf(const Trace::Process& process) { return std::pair(process.host, process.rank); }
 
+/// That of the first process that has one.
+inline std::optional<std::int64_t> RankOf(const Trace& trace) {
+  for (const Trace::Process& process : trace.processes) {
+    if (process.rank) return process.rank;
+  }
+  return std::nullopt;
+}
+
 /// Numbers the categories of a trace, which must have none yet.
 class CategoryIndex {
  public:

@@ -1,9 +1,10 @@
 #include "stepscope/string_table.h"
 
 #include <algorithm>
-#include <functional>
+#include <bit>
 #include <limits>
 
+#include "base/hash.h"
 #include "stepscope/error.h"
 
 namespace stepscope {
@@ -28,8 +29,10 @@ StringId StringTable::Find(std::string_view text) const {
 
 std::size_t StringTable::BucketFor(std::string_view text) const {
   const std::size_t mask = index_.size() - 1;
-  std::size_t bucket = std::hash<std::string_view>{}(text)&mask;
-  while (index_[bucket] != 0 && (*this)[index_[bucket]] != text) bucket = (bucket + 1) & mask;
+  const auto bits = static_cast<unsigned>(std::countr_zero(index_.size()));
+  std::size_t bucket = internal::HashText(text) >> (64 - bits);
+  while (index_[bucket] != 0 && !internal::SameText((*this)[index_[bucket]], text))
+    bucket = (bucket + 1) & mask;
   return bucket;
 }
 

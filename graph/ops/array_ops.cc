@@ -263,6 +263,12 @@ void PadShape(ShapeContext& context) {
   context.SetOutputShape(0, shape);
 }
 
+void BandShape(ShapeContext& context) {
+  InputOfRank(context, 1, 0);
+  InputOfRank(context, 2, 0);
+  context.SetOutputShape(0, InputOfRankAtLeast(context, 0, 2));
+}
+
 void BroadcastToShape(ShapeContext& context) {
   const Shape wanted = SizesIn(context, 1);
   if (!std::ranges::equal(Broadcast(context.InputShape(0), wanted), wanted, MayBeEqual)) {
@@ -423,6 +429,10 @@ constexpr OpSpec kOps[] = {
     {"PadV2(input: T, const paddings: Tpaddings, constant_values: T) -> (output: T) "
      "where Tpaddings: index = int32",
      "Adds a value before and after each axis.", PadShape},
+    {"MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> (band: T) "
+     "where Tindex: index = int64",
+     "Zeros, but for this many diagonals below and above the main one; negative for all.",
+     BandShape},
     {"BroadcastTo(input: T, const shape: Tidx) -> (output: T) where Tidx: index = int32",
      "Repeats a tensor to fill a shape.", BroadcastToShape},
     {"SpaceToBatchND(input: T, const block_shape: Tblock_shape, const paddings: Tpaddings) "

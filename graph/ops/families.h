@@ -10,6 +10,7 @@
 namespace stepscope::internal {
 
 std::span<const OpSpec> ArrayOps();
+std::span<const OpSpec> ListOfTensorsOps();
 std::span<const OpSpec> MathOps();
 std::span<const OpSpec> NeuralNetworkOps();
 std::span<const OpSpec> StateOps();

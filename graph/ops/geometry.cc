@@ -6,11 +6,10 @@
 #include <string_view>
 
 #include "base/invalid_argument.h"
+#include "graph/limits.h"
 
 namespace stepscope::internal {
 namespace {
-
-constexpr std::int64_t kMaxSize = std::int64_t{1} << 48;
 
 [[noreturn]] void RefuseSize() {
   throw Error(ErrorCode::kResourceExhausted, "the result would be too large for any memory");
@@ -214,7 +213,7 @@ class EinsumParser {
 }  // namespace
 
 std::int64_t AddSizes(std::int64_t a, std::int64_t b) {
-  if (a > kMaxSize || b > kMaxSize) RefuseSize();
+  if (a > kMaxElements || b > kMaxElements) RefuseSize();
   return a == kUnknownSize || b == kUnknownSize ? kUnknownSize : a + b;
 }
 
@@ -222,7 +221,7 @@ std::int64_t MultiplySizes(std::int64_t a, std::int64_t b) {
   if (a == 0 || b == 0) return 0;
   if (a == kUnknownSize || b == kUnknownSize) return kUnknownSize;
   std::int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product) || product > kMaxSize) RefuseSize();
+  if (__builtin_mul_overflow(a, b, &product) || product > kMaxElements) RefuseSize();
   return product;
 }
 
@@ -262,6 +261,16 @@ Shape Broadcast(const Shape& a, const Shape& b) {
     result.push_back(x == 1 ? y : (y == 1 ? x : std::max(x, y)));
   }
   return result;
+}
+
+Shape BroadcastAxes(const Shape& own, const Shape& other) {
+  if (own == other) return {};
+  const std::int64_t missing = std::max<std::int64_t>(0, other.rank() - own.rank());
+  Shape axes;
+  for (std::int64_t axis = 0; axis < missing + own.rank(); ++axis) {
+    if (axis < missing || own[axis - missing] == 1) axes.push_back(axis);
+  }
+  return axes;
 }
 
 const Shape& InputOfRank(const ShapeContext& context, std::size_t input, std::int64_t rank) {

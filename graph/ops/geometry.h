@@ -2,6 +2,7 @@
 // everything here throws Error for what does not fit.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -19,14 +20,23 @@ inline bool MayBeEqual(std::int64_t a, std::int64_t b) {
   return a == b || a == kUnknownSize || b == kUnknownSize;
 }
 
+/// Null unless all of them are known. It borrows `shape`.
+inline const Shape* KnownSizes(const PartialShape& shape) {
+  return shape.sizes && std::ranges::count(*shape.sizes, kUnknownSize) == 0 ? &*shape.sizes
+                                                                            : nullptr;
+}
+inline bool IsComplete(const PartialShape& shape) { return KnownSizes(shape) != nullptr; }
+
 /// All that is known of two shapes that must be equal.
 Shape Merge(const Shape& a, const Shape& b);
 
 /// As NumPy broadcasts.
 STEPSCOPE_API Shape Broadcast(const Shape& a, const Shape& b);
 STEPSCOPE_API bool CanBroadcast(const Shape& a, const Shape& b);
+/// The axes of their result along which `own` is repeated. None if the two are the same.
+STEPSCOPE_API Shape BroadcastAxes(const Shape& own, const Shape& other);
 
-/// The shape of an input, which must have a rank in this range.
+/// The shape of an input, which must have this rank, or at least it.
 const Shape& InputOfRank(const ShapeContext& context, std::size_t input, std::int64_t rank);
 const Shape& InputOfRankAtLeast(const ShapeContext& context, std::size_t input, std::int64_t rank);
 

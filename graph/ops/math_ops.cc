@@ -117,7 +117,7 @@ void EqualBatchProductShape(ShapeContext& context) {
 }
 
 std::int64_t ProductFlops(const ShapeContext& context, std::string_view flip_attr) {
-  const Shape& a = context.InputShape(0);
+  const Shape& a = InputOfRankAtLeast(context, 0, 2);
   return FlopsPerOutput<2>(context) * a[a.size() - (context.Attr(flip_attr).AsBool() ? 2 : 1)];
 }
 

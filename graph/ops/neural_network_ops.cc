@@ -82,7 +82,8 @@ void FilterGradientShape(ShapeContext& context) {
 }
 
 std::int64_t ConvolutionFlops(const ShapeContext& context) {
-  const Shape& filter = context.InputShape(1);
+  InputOfRank(context, 0, 4);  // tfprof counts a convolution only if it knows the images
+  const Shape& filter = InputOfRank(context, 1, 4);
   return FlopsPerOutput<2>(context) * filter[0] * filter[1] *
          (IsDepthwise(context) ? 1 : filter[2]);
 }

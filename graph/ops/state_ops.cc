@@ -20,6 +20,23 @@ void RandomShape(ShapeContext& context) {
   context.SetOutputShape(0, SizesIn(context, 0));
 }
 
+void KeyAndCounterShape(ShapeContext& context) {
+  Merge(context.InputShape(0), {2});
+  context.SetOutputShape(0, {1});
+  context.SetOutputShape(1, {2});
+}
+
+void StatelessRandomShape(ShapeContext& context) {
+  InputOfRank(context, 0, 1);
+  Merge(context.InputShape(1), {1});
+  Merge(context.InputShape(2), {2});
+  InputOfRank(context, 3, 0);
+  context.SetOutputShape(0, SizesIn(context, 0));
+}
+
+#define STEPSCOPE_KEYED                                                                 \
+  "(const shape: Tshape, key: uint64, counter: uint64, alg: int32) -> (output: dtype) " \
+  "where dtype: type = float32, Tshape: index = int32"
 #define STEPSCOPE_LOCKING " where use_locking: bool = false"
 #define STEPSCOPE_MOMENTUM STEPSCOPE_LOCKING ", use_nesterov: bool = false"
 #define STEPSCOPE_ADAM \
@@ -104,6 +121,13 @@ constexpr OpSpec kOps[] = {
      "Normal random numbers, of mean 0 and deviation 1.", RandomShape},
     {"stateful TruncatedNormal(const shape: T) -> (output: dtype)" STEPSCOPE_SEEDING,
      "Normal random numbers within two deviations of 0.", RandomShape},
+    {"StatelessRandomGetKeyCounter(seed: Tseed) -> (key: uint64, counter: uint64) where Tseed: "
+     "index = int64",
+     "What a stateless random op needs, from a seed of two integers.", KeyAndCounterShape},
+    {"StatelessRandomUniformV2" STEPSCOPE_KEYED, "RandomUniform, from a key and a counter.",
+     StatelessRandomShape},
+    {"StatelessRandomNormalV2" STEPSCOPE_KEYED, "RandomStandardNormal, from a key and a counter.",
+     StatelessRandomShape},
 
     {STEPSCOPE_CALL, "Calls a function."},
     {"stateful Stateful" STEPSCOPE_CALL, "Calls a function that has effects."},

@@ -1,12 +1,14 @@
 #include "importers/json/event_parser.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <string>
 
 #include <simdjson.h>
 
+#include "base/hash.h"
 #include "importers/json/micros.h"
 #include "importers/json/repair.h"
 
@@ -60,11 +62,23 @@ class EventParser::Implementation {
 
  private:
   static constexpr std::size_t kArgDepth = 2;  // inside an event and its args
+  static constexpr std::size_t kNestedBytesToKeep = 1 << 20;
+  static constexpr unsigned kRecentBits = 12;
+
+  struct Nested {
+    std::string written;
+    std::size_t depth;
+    std::string compact;
+  };
 
   bool ParseArray(std::size_t size) {
     events.clear();
     args.clear();
-    nested_.clear();
+    if (nested_bytes_ > kNestedBytesToKeep) {
+      nested_bytes_ = 0;
+      nested_.clear();
+      recent_nested_.fill(nullptr);
+    }
     ondemand::document document;
     ondemand::array array;
     if (!Got(parser_.iterate(text_.data(), size, text_.size()), document) ||
@@ -194,20 +208,29 @@ class EventParser::Implementation {
                            : Got(value.get_object(), object) && Got(object.raw_json(), read.text);
     if (!whole) return false;
     if (!options_->details && depth + (read.text.size() / 2) < options_->max_nesting) return true;
-    ReadOptions limits{.max_nesting = options_->max_nesting,
-                       .max_string_bytes = options_->max_string_bytes};
-    if (repaired_) limits.max_string_bytes = SIZE_MAX;  // repair can lengthen a string
-    std::string& compact = nested_.emplace_back();
-    if (RepairJson(read.text, depth, limits, compact).status != Repaired::Status::kWhole)
-      return false;
-    read.text = compact;
+    // The same few shapes come with op after op.
+    const Nested*& recent = recent_nested_[HashText(read.text) >> (64 - kRecentBits)];
+    if (recent == nullptr || recent->depth != depth || !SameText(recent->written, read.text)) {
+      ReadOptions limits{.max_nesting = options_->max_nesting,
+                         .max_string_bytes = options_->max_string_bytes};
+      if (repaired_) limits.max_string_bytes = SIZE_MAX;  // repair can lengthen a string
+      std::string compact;
+      if (RepairJson(read.text, depth, limits, compact).status != Repaired::Status::kWhole)
+        return false;
+      nested_bytes_ += sizeof(Nested) + read.text.size();
+      recent = &nested_.emplace_back(
+          Nested{.written = std::string(read.text), .depth = depth, .compact = std::move(compact)});
+    }
+    read.text = recent->compact;
     return true;
   }
 
   const ReadOptions* options_;
   ondemand::parser parser_;
   std::string text_;
-  std::deque<std::string> nested_;
+  std::deque<Nested> nested_;
+  std::size_t nested_bytes_ = 0;
+  std::array<const Nested*, std::size_t{1} << kRecentBits> recent_nested_{};  // by hash
   bool repaired_ = false;
   bool on_lines_ = false;
 };

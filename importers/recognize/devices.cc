@@ -8,6 +8,7 @@
 #include <re2/re2.h>
 
 #include "importers/recognize/recognize.h"
+#include "trace/parts.h"
 
 namespace stepscope::internal {
 namespace {
@@ -185,6 +186,13 @@ class DeviceFinder {
 };
 
 }  // namespace
+
+void RecognizeRank(Trace& trace, const std::string& file_name) {
+  static const RE2 pattern(R"((?i)(?:^|[^a-z])rank[-_ ]?(\d{1,9})(?:\D|$))", RE2::Latin1);
+  std::int64_t rank = 0;
+  if (RankOf(trace) || !RE2::PartialMatch(file_name, pattern, &rank)) return;
+  for (Trace::Process& process : trace.processes) process.rank = rank;
+}
 
 void RecognizeDevices(Trace& trace) { DeviceFinder(trace).Run(); }
 

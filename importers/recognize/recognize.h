@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "stepscope/trace.h"
@@ -14,13 +15,16 @@ namespace stepscope::internal {
 inline constexpr auto kMeaningfulKeys = std::to_array<std::string_view>(
     {"step_num", "_r", "op", "tf_op", "avg ms", "allocator_name", "addr", "requested_bytes",
      "allocation_bytes", "bytes_allocated", "bytes_available", "Addr", "Bytes", "Total Allocated",
-     "Device Type", "Device Id"});
+     "Device Type", "Device Id", "gradient_of", "name"});
 
 /// Finds devices and derived tracks, and the kernels, copies and collectives.
 void RecognizeDevices(Trace& trace);
 
 /// Gives device work the arguments that XProf reads, and a flow from the call that launched it.
 void RecognizeLaunches(Trace& trace);
+
+/// For a trace that states no rank.
+void RecognizeRank(Trace& trace, const std::string& file_name);
 
 void RecognizeSteps(Trace& trace);
 void RecognizeAllocations(Trace& trace);

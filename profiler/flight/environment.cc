@@ -21,6 +21,8 @@ Number ParseNumber(std::string_view text) {
               "'" + std::string(text) + "' is not a number of this kind");
 }
 
+bool ParseSwitch(std::string_view text) { return ParseNumber<int>(text) != 0; }
+
 std::chrono::nanoseconds ParseTime(std::string_view text) {
   return std::chrono::nanoseconds(ParseDuration(text));
 }
@@ -84,8 +86,8 @@ std::optional<EnvironmentWishes> ReadEnvironment(
   set("STEPSCOPE_FLIGHT_PATH", options.path, std::identity());
   set(kFlightBytesVariable, options.bytes, ParseSize);
   set(kFlightLevelVariable, options.level, ParseNumber<int>);
-  set("STEPSCOPE_FLIGHT_GPU", options.gpu.enabled,
-      [](std::string_view text) { return ParseNumber<int>(text) != 0; });
+  set("STEPSCOPE_FLIGHT_GPU", options.gpu.enabled, ParseSwitch);
+  set(kFlightStepUsageVariable, options.step_usage, ParseSwitch);
   set("STEPSCOPE_FLIGHT_KEEP_RUNS", options.keep_runs, ParseNumber<int>);
   set("STEPSCOPE_FLIGHT_KEEP_CHILDREN", options.keep_children, ParseNumber<std::size_t>);
   set("STEPSCOPE_SAVE_DIRECTORY", triggers.directory, std::identity());

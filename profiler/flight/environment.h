@@ -13,6 +13,7 @@ namespace stepscope::internal {
 inline constexpr const char* kFlightDirectoryVariable = "STEPSCOPE_FLIGHT_DIRECTORY";
 inline constexpr const char* kFlightBytesVariable = "STEPSCOPE_FLIGHT_BYTES";
 inline constexpr const char* kFlightLevelVariable = "STEPSCOPE_FLIGHT_LEVEL";
+inline constexpr const char* kFlightStepUsageVariable = "STEPSCOPE_FLIGHT_STEP_USAGE";
 
 struct EnvironmentWishes {
   FlightRecorderOptions options;

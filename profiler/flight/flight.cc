@@ -11,6 +11,7 @@
 #include "profiler/option_checks.h"
 #include "profiler/recording_view.h"
 #include "profiler/stage.h"
+#include "profiler/step_usage.h"
 
 namespace stepscope::internal {
 namespace {
@@ -79,6 +80,7 @@ Flight::Flight(const FlightRecorderOptions& options, bool is_forked_child) : gpu
   if (!options.path.empty()) file_ = CreateRingFile(options, is_forked_child);
   ring_ = Ring::Create(options.bytes, file_.descriptor.get(), std::move(watches));
   ForgetUnusedGpuStatus();
+  WantStepUsage(UsageReader::kFlightRecorder, options.step_usage);
   Stage::Get().SetRing(*ring_, options.level);
   if (gpu_.enabled) AcquireGpu(gpu_);
   try {
@@ -94,6 +96,7 @@ Flight::~Flight() { Stop(); }
 
 void Flight::Stop() noexcept {
   saver_.reset();
+  WantStepUsage(UsageReader::kFlightRecorder, false);
   if (gpu_.enabled) ReleaseGpu(gpu_);
   Stage::Get().RemoveRing();
   if (keeper_.joinable()) keeper_.join();

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -13,7 +14,7 @@
 #include <utility>
 
 #include "base/file.h"
-#include "base/text.h"
+#include "base/quiet_write.h"
 #include "profiler/current_writer.h"
 #include "profiler/decoder.h"
 #include "profiler/flight/environment.h"
@@ -28,8 +29,10 @@ namespace {
 
 // Nobody called, so there is nobody to throw to.
 void WarnUnrecorded(const std::exception& error) noexcept {
-  std::fprintf(stderr, "stepscope: process %d runs without its flight recorder: %s\n", getpid(),
-               ToTerminalText(error.what()).c_str());
+  std::array<char, 64> lead{};
+  std::snprintf(lead.data(), lead.size(),
+                "process %d runs without its flight recorder: ", getpid());
+  Warn(lead.data(), error.what());
 }
 
 class Flights {
@@ -146,11 +149,24 @@ class Flights {
     return environment_ ? environment_->directory : "";
   }
 
+  [[nodiscard]] std::string ListedPath(const char* ending) const {
+    return directory() + "/" + std::to_string(getpid()) + "-" + std::to_string(UnixNanos()) +
+           ending;
+  }
+
+  // Whoever reads the directory must learn that a process is missing. A full disk has room for an
+  // empty file.
+  void ListAsUnrecorded() const noexcept {
+    try {
+      if (!directory().empty()) WriteFile(ListedPath(".unrecorded"), {});
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the warning is all there is
+    }
+  }
+
   // With a directory, every recording of this process can be found there.
   void Start(FlightRecorderOptions options, bool is_forked_child) {
     is_remote_ = false;
-    const std::string listed = directory() + "/" + std::to_string(getpid()) + "-" +
-                               std::to_string(UnixNanos()) + ".stepscope";
+    const std::string listed = ListedPath(".stepscope");
     const bool only_there = !directory().empty() && options.path.empty();
     if (!directory().empty()) CreateDirectories(directory());
     if (only_there) options.path = listed;
@@ -185,6 +201,7 @@ class Flights {
       Start(*options, is_forked_child_);
     } catch (const std::exception& error) {
       WarnUnrecorded(error);
+      ListAsUnrecorded();
     }
     SetAwaited(false);
   }
@@ -240,6 +257,8 @@ void StartRemoteFlight(const FlightRecorderOptions& options) {
 }
 
 bool StopRemoteFlight() { return Flights::Get().StopRemote(); }
+
+void CloseFlightForExit() noexcept { Flights::Get().Unload(); }
 
 Trace RecentPast(std::optional<std::int64_t> last_ns) {
   return Decode(Flights::Get().Copy(last_ns));

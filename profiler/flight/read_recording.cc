@@ -13,6 +13,7 @@
 #include "base/errors.h"
 #include "profiler/decoder.h"
 #include "profiler/flight/ring_file.h"
+#include "profiler/gpu/device_record.h"
 #include "profiler/recording_view.h"
 #include "trace/conventions.h"
 
@@ -32,8 +33,8 @@ Trace Read(std::span<const std::byte> bytes, bool is_running) {
                           " did not close this recording: it was killed, crashed or left by _exit, "
                           "or the file is a copy");
     if (traced_gpu)
-      trace.notes.emplace_back(
-          "GPU trace is incomplete: What CUPTI had not yet handed over is missing");
+      trace.notes.emplace_back(kGpuIsIncomplete)
+          .append("What CUPTI had not yet handed over is missing");
   }
   if (view.is_cut_short())
     trace.notes.emplace_back("the file is cut short, and the events in the rest are missing");

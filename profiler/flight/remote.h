@@ -1,4 +1,4 @@
-// The flight recorder as the server sees it, whoever switched it on.
+// The flight recorder as the server and the Python package see it, whoever switched it on.
 #pragma once
 
 #include <cstddef>
@@ -16,6 +16,9 @@ STEPSCOPE_API void StartRemoteFlight(const FlightRecorderOptions& options);
 
 /// Stops the recorder only if StartRemoteFlight() started it. Returns whether there was any.
 STEPSCOPE_API bool StopRemoteFlight();
+
+/// Does what exit() would, for a process that is about to leave by _exit().
+STEPSCOPE_API void CloseFlightForExit() noexcept;
 
 /// The last `last_ns`, or all that the ring holds. Throws Error, as not found, if there is none.
 STEPSCOPE_API Trace RecentPast(std::optional<std::int64_t> last_ns);

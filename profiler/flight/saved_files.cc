@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
+#include <cstdio>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/utc.h"
 #include "profiler/recording.h"
 
 namespace stepscope::internal {
@@ -114,12 +115,12 @@ void Describe(const Snapshot& snapshot, RecordingHeader& header) {
 
 // In UTC, to the millisecond, so that names sort by time.
 std::string TimeName(std::int64_t unix_ns) {
-  const std::time_t seconds = unix_ns / 1'000'000'000;
-  std::tm utc{};
-  gmtime_r(&seconds, &utc);
-  std::array<char, 32> text{};
-  return std::string(text.data(), std::strftime(text.data(), text.size(), "%Y%m%dT%H%M%S.", &utc)) +
-         std::to_string(1000 + (unix_ns / 1'000'000 % 1000)).substr(1) + "Z";
+  const std::tm utc = UtcOf(unix_ns);
+  std::array<char, 96> text{};  // not strftime(), which takes the lock that UtcOf() avoids
+  std::snprintf(text.data(), text.size(), "%04d%02d%02dT%02d%02d%02d.%03dZ", utc.tm_year + 1900,
+                utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+                static_cast<int>(unix_ns / 1'000'000 % 1000));
+  return text.data();
 }
 
 // Only names that SaveTriggered() could have given.
@@ -147,8 +148,8 @@ void RemoveOldest(const FlightTriggers& triggers, const fs::path& just_saved) {
   }
 }
 
-}  // namespace
-
+// A closed recording of at most `max_bytes`. Its oldest chunks go if it would be larger, and count
+// as overwritten.
 void WriteRecording(const Snapshot& snapshot, const std::string& path, std::size_t max_bytes) {
   constexpr std::size_t kPage = Recording::kHeaderBytes;
   const std::string_view literals = BytesOf<Word>(snapshot.literals);
@@ -172,6 +173,8 @@ void WriteRecording(const Snapshot& snapshot, const std::string& path, std::size
   for (const Block& block : blocks) WriteBlock(file, block, snapshot.block_bytes);
   file.Commit();
 }
+
+}  // namespace
 
 std::string SaveTriggered(const Snapshot& snapshot, std::string_view kind,
                           const FlightTriggers& triggers) {

@@ -1,7 +1,6 @@
 // The files that triggers save: a snapshot, laid out as a recording again.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -9,10 +8,6 @@
 #include "stepscope/flight_recorder.h"
 
 namespace stepscope::internal {
-
-/// Writes a closed recording of at most `max_bytes`. Its oldest chunks go if it would be larger,
-/// and count as overwritten.
-void WriteRecording(const Snapshot& snapshot, const std::string& path, std::size_t max_bytes);
 
 /// Saves into the triggers' directory under a name with the time and `kind`, removes the oldest
 /// files past the limits, and returns the path. Throws Error.

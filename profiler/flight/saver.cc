@@ -1,12 +1,11 @@
 #include "profiler/flight/saver.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <filesystem>
 #include <utility>
 
 #include "base/quiet_thread.h"
-#include "base/text.h"
+#include "base/quiet_write.h"
 #include "profiler/flight/saved_files.h"
 #include "profiler/stage.h"
 #include "stepscope/monitoring.h"
@@ -144,10 +143,7 @@ void Saver::Run() noexcept {
     } catch (const std::exception& error) {
       CountOutcome("failed");
       const std::scoped_lock lock(mutex_);
-      if (++saves_.failed == 1) {
-        std::fprintf(stderr, "stepscope: the flight recorder could not save: %s\n",
-                     ToTerminalText(error.what()).c_str());
-      }
+      if (++saves_.failed == 1) Warn("the flight recorder could not save: ", error.what());
       saves_.last_failure = error.what();
     }
   }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <new>
+#include <string>
 #include <thread>
 
 #include "profiler/current_writer.h"
@@ -40,12 +41,16 @@ constinit thread_local bool is_starting __attribute__((tls_model("initial-exec")
 
 void Stop() noexcept { delete std::exchange(control.collector, nullptr); }
 
+// A line of device status. It is never destroyed, as a recording may end during exit.
+const std::string* const kWorkIsKept = new std::string(
+    std::string(kStatusNote) + "=" + std::string(kGpuIsIncomplete) +
+    "Its latest work is missing, as CUPTI keeps a buffer until all in it has finished, and tracing "
+    "goes on for another recording (cuptiActivityFlushAll)\n");
+
 // Only a stop may force CUPTI to hand over everything.
 std::string_view Flush() noexcept {
   if (control.collector == nullptr || control.collector->Flush()) return {};
-  return "note=GPU trace is incomplete: Its latest work is missing, as CUPTI keeps a buffer until "
-         "all in it has finished, "
-         "and tracing goes on for another recording (cuptiActivityFlushAll)\n";
+  return *kWorkIsKept;
 }
 
 void StopAtExit() {

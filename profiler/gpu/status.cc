@@ -3,9 +3,9 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <new>
 
+#include "base/quiet_write.h"
 #include "base/text.h"
 #include "profiler/stage.h"
 
@@ -50,13 +50,12 @@ void GpuStatus::Note(std::string_view lead, std::string_view sentence) noexcept 
   try {
     const std::string note = std::string(lead) + ToTerminalText(sentence);
     const std::scoped_lock lock(mutex_);
-    if (printed_.size() < kMostPrinted && printed_.insert(note).second)
-      std::fprintf(stderr, "stepscope: %s\n", note.c_str());
+    if (printed_.size() < kMostPrinted && printed_.insert(note).second) Warn(lead, sentence);
     if (notes_.size() == kMostNotes || std::ranges::count(notes_, note) != 0) return;
     notes_.push_back(note);
     Publish();
   } catch (const std::bad_alloc&) {
-    std::fputs("stepscope: GPU trace is incomplete: out of memory\n", stderr);
+    Warn(kGpuIsIncomplete, "out of memory");
   }
 }
 

@@ -10,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include "base/code_points.h"
 #include "stepscope/events.h"
 
 namespace stepscope::nvtx {
@@ -85,10 +86,7 @@ std::string ToUtf8(const wchar_t* text) {
   for (; text != nullptr && *text != 0; ++text) {
     auto code = std::bit_cast<std::uint32_t>(*text);
     if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = 0xFFFD;
-    const unsigned more = code < 0x80 ? 0 : (code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3));
-    utf8 += static_cast<char>((more == 0 ? 0 : 0xFF80U >> more) | (code >> (6 * more)));
-    for (unsigned i = more; i-- > 0;)
-      utf8 += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3FU));
+    internal::AppendUtf8(utf8, code);
   }
   return utf8;
 }

@@ -7,9 +7,9 @@
 
 #include "base/invalid_argument.h"
 #include "graph/ops/geometry.h"
-#include "runtime/allocator.h"
 #include "runtime/kernels/families.h"
 #include "runtime/kernels/strided.h"
+#include "runtime/tensor_access.h"
 
 namespace stepscope::internal {
 namespace {
@@ -252,6 +252,23 @@ void Pad(KernelContext& context) {
           BoxIn(context.OutputShape(0), starts, Shape::Filled(shape.size(), 1)));
 }
 
+void Band(KernelContext& context) {
+  char* const out = static_cast<char*>(AllocateZeros(context, 0));
+  const Tensor& input = context.input(0);
+  const std::int64_t rows = input.shape()[input.shape().size() - 2];
+  const std::int64_t columns = input.shape().back();
+  const std::int64_t below = context.Integer(1) < 0 ? rows : std::min(context.Integer(1), rows);
+  const std::int64_t above =
+      context.Integer(2) < 0 ? columns : std::min(context.Integer(2), columns);
+  const std::size_t width = ElementBytes(input.dtype());
+  for (std::int64_t line = 0; line * columns < input.size(); ++line) {
+    const std::int64_t first = std::clamp<std::int64_t>((line % rows) - below, 0, columns);
+    const std::int64_t last = std::min((line % rows) + above + 1, columns);
+    const std::size_t start = ((line * columns) + first) * width;
+    input.bytes().copy(out + start, (last - first) * width, start);
+  }
+}
+
 void BroadcastTo(KernelContext& context) {
   const Shape& shape = context.OutputShape(0);
   SetBox(context, shape, {0, BroadcastStrides(context.InputShape(0), shape.size())});
@@ -309,15 +326,8 @@ void BroadcastArgs(KernelContext& context) {
 }
 
 void BroadcastGradientArgs(KernelContext& context) {
-  const std::array shapes = {context.Integers(0), context.Integers(1)};
-  const std::int64_t rank =
-      shapes[0] == shapes[1] ? 0 : std::max(shapes[0].rank(), shapes[1].rank());
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    const std::int64_t missing = rank - shapes[i].rank();
-    Shape axes;
-    for (std::int64_t axis = 0; axis < rank; ++axis) {
-      if (axis < missing || shapes[i][axis - missing] == 1) axes.push_back(axis);
-    }
+  for (std::size_t i = 0; i < 2; ++i) {
+    const Shape axes = BroadcastAxes(context.Integers(i), context.Integers(1 - i));
     context.SetOutputShape(i, {axes.rank()});
     SetIntegers(context, i, axes);
   }
@@ -390,6 +400,7 @@ constexpr BuiltInKernel kKernels[] = {
     For<IndexTypes>("InvertPermutation", InvertPermutation),
     For<AllTypes>("Pad", Pad),
     For<AllTypes>("PadV2", Pad),
+    For<AllTypes>("MatrixBandPart", Band),
     For<AllTypes>("BroadcastTo", BroadcastTo),
     For<AllTypes>("SpaceToBatchND", SpaceToBatch),
     For<AllTypes>("BatchToSpaceND", BatchToSpace),

@@ -7,12 +7,32 @@
 #include "base/invalid_argument.h"
 #include "graph/function.h"
 #include "graph/inference.h"
+#include "graph/nodes.h"
 #include "runtime/executor.h"
 #include "runtime/kernels/families.h"
-#include "runtime/plan.h"
+#include "runtime/planner.h"
 #include "runtime/run_stats.h"
 
 namespace stepscope::internal {
+namespace {
+
+// For all the calls below one node of a graph. Thread-safe.
+class SharedAllowance {
+ public:
+  void Take(const FunctionBody& body, const std::string& prefix) {
+    const std::scoped_lock lock(mutex_);
+    if (!allowance_.is_spent() && allowance_.Take(body, prefix.size())) return;
+    throw Error(
+        ErrorCode::kResourceExhausted,
+        fmt::format("the calls below one node may have only {} nodes", kMaxSpelledCallNodes));
+  }
+
+ private:
+  std::mutex mutex_;
+  CallAllowance allowance_;
+};
+
+}  // namespace
 
 /// A function, planned for one node that calls it. Its nodes are named after that node.
 class Callee {
@@ -20,6 +40,7 @@ class Callee {
   Callee(FunctionBody body, std::string key, const Operation& caller, std::string prefix)
       : key_(std::move(key)),
         outer_(caller.callee()),
+        allowance_(outer_ == nullptr ? std::make_shared<SharedAllowance>() : outer_->allowance_),
         pool_(&caller.environment().engine->inter_op_pool()),
         planner_(std::move(body.graph), {.environment = &caller.environment(),
                                          .device = &caller.device(),
@@ -33,6 +54,8 @@ class Callee {
     while (callee != nullptr && callee->key_ != key) callee = callee->outer_;
     return callee;
   }
+
+  SharedAllowance& allowance() { return *allowance_; }
 
   std::vector<Tensor> Call(std::vector<Tensor> arguments, RunScope scope) {
     constexpr int kMaxDepth = 200;
@@ -48,6 +71,7 @@ class Callee {
  private:
   const std::string key_;  // the function, its attributes, its number of arguments and its device
   Callee* const outer_;
+  const std::shared_ptr<SharedAllowance> allowance_;
   ThreadPool* const pool_;
   Planner planner_;
   const Plan* const plan_;
@@ -65,7 +89,7 @@ class Callees {
     const std::scoped_lock lock(self.mutex_);
     Callee*& callee = self.by_role_[role];
     if (callee == nullptr)
-      callee = &self.Make(*context.invocation().operation, role, function, first_argument);
+      callee = &self.Make(*Invocation::Of(context).operation, role, function, first_argument);
     return *callee;
   }
 
@@ -84,7 +108,7 @@ class Callees {
     const auto describe = [&] { return fmt::format("function '{}'", named.name); };
     WithContext(describe, [&] { InferAttrs(function->signature, types, finder, named.attrs); });
     std::string key = fmt::format("{} {}", types.size(), caller.device().index);
-    AttrValue(named).AppendKey(key);
+    AppendKey(named, key);
     if (Callee* const same =
             caller.callee() == nullptr ? nullptr : caller.callee()->FindEnclosing(key))
       return *same;
@@ -93,9 +117,10 @@ class Callees {
     if (caller.is_eager()) RefuseMissingOps(caller.environment(), named.name);
     FunctionBody body = WithContext(
         describe, [&] { return Instantiate(*function, named.attrs, types.size(), finder); });
+    std::string prefix = caller.node().name() + (role.empty() ? "/" : "/" + role + "/");
+    if (caller.callee() != nullptr) caller.callee()->allowance().Take(body, prefix);
     return *owned_.emplace_back(
-        std::make_unique<Callee>(std::move(body), std::move(key), caller,
-                                 caller.node().name() + (role.empty() ? "/" : "/" + role + "/")));
+        std::make_unique<Callee>(std::move(body), std::move(key), caller, std::move(prefix)));
   }
 
   std::mutex mutex_;
@@ -126,7 +151,7 @@ void CallOnce(KernelContext& context, const std::string& role, const FunctionRef
               std::size_t first_argument) {
   Callee& callee = Callees::Find(context, role, function, first_argument);
   std::vector<Tensor> results =
-      callee.Call(TakeInputs(context, first_argument), *context.invocation().scope);
+      callee.Call(TakeInputs(context, first_argument), *Invocation::Of(context).scope);
   CheckCount(results, context.output_count(), function);
   SetOutputs(context, std::move(results));
 }
@@ -162,7 +187,7 @@ void While(KernelContext& context) {
   const FunctionRef& body_function = context.Attr("body").AsFunction();
   Callee& condition = Callees::Find(context, "cond", condition_function, 0);
   Callee& body = Callees::Find(context, "body", body_function, 0);
-  const RunScope& scope = *context.invocation().scope;
+  const RunScope& scope = *Invocation::Of(context).scope;
   std::vector<Tensor> state = TakeInputs(context, 0);
   const auto goes_on = [&] {
     const std::vector<Tensor> answer = condition.Call(state, scope);

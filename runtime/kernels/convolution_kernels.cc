@@ -1,130 +1,21 @@
-// Kernels that slide a window over images. They work with channels last, and transpose images that
-// have them first. A position is an output pixel, counted across the whole batch.
+// Plain, grouped and depthwise convolution, and their gradients.
 #include <algorithm>
 #include <cstring>
-#include <limits>
-#include <vector>
 
 #include "graph/ops/geometry.h"
 #include "runtime/kernels/families.h"
+#include "runtime/kernels/fusion.h"
 #include "runtime/kernels/numeric.h"
+#include "runtime/kernels/sliding_window.h"
 #include "runtime/kernels/strided.h"
 
 namespace stepscope::internal {
 namespace {
 
-// The taps of a window, along one axis, that fall inside the image.
-struct Taps {
-  Taps(const Window::Axis& axis, std::int64_t output)
-      : origin((output * axis.stride) - axis.padding) {
-    const auto taps_before = [&](std::int64_t pixel) {
-      const std::int64_t distance = std::max<std::int64_t>(pixel - origin, 0);
-      return std::min(
-          axis.dilation == 1 ? distance : (distance + axis.dilation - 1) / axis.dilation,
-          axis.size);
-    };
-    first = taps_before(0);
-    last = taps_before(axis.input);
-  }
-
-  std::int64_t origin;
-  std::int64_t first;
-  std::int64_t last;
-};
-
-// The window at one position.
-class Patch {
- public:
-  Patch(const Window& window, std::int64_t position)
-      : window_(&window),
-        image_(position / window.columns.output / window.rows.output),
-        rows_(window.rows, (position / window.columns.output) % window.rows.output),
-        columns_(window.columns, position % window.columns.output) {}
-
-  [[nodiscard]] std::int64_t tap_count() const {
-    return (rows_.last - rows_.first) * (columns_.last - columns_.first);
-  }
-
-  // Calls visit(tap, pixel, count) for each row of taps that are inside the image.
-  template <typename Visit>
-  void ForEachRow(const Visit& visit) const {
-    const Window::Axis& across = window_->columns;
-    if (columns_.first == columns_.last) return;
-    for (std::int64_t row = rows_.first; row < rows_.last; ++row) {
-      const std::int64_t line =
-          (image_ * window_->rows.input) + rows_.origin + (row * window_->rows.dilation);
-      visit((row * across.size) + columns_.first,
-            (line * across.input) + columns_.origin + (columns_.first * across.dilation),
-            columns_.last - columns_.first);
-    }
-  }
-
-  // Calls visit(tap, pixel) for each of those taps.
-  template <typename Visit>
-  void ForEachTap(const Visit& visit) const {
-    ForEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t count) {
-      for (std::int64_t i = 0; i < count; ++i)
-        visit(tap + i, pixel + (i * window_->columns.dilation));
-    });
-  }
-
- private:
-  const Window* window_;
-  std::int64_t image_;
-  Taps rows_;
-  Taps columns_;
-};
-
-std::int64_t PositionsPerImage(const Window& window) {
-  return window.rows.output * window.columns.output;
-}
-std::int64_t Positions(const Window& window) { return window.batch * PositionsPerImage(window); }
-std::int64_t Area(const Window& window) { return window.rows.size * window.columns.size; }
-
-Tensor ChannelsLast(KernelContext& context, const Window& window, std::size_t input) {
-  return window.channels_first ? Transposed(context, context.input(input), {0, 2, 3, 1})
-                               : context.input(input);
-}
-
-// Sets output 0 to the images that `fill` writes, with channels last. They start as zeros if it
-// adds to them, or if it has nothing to read.
-template <typename Types, typename Fill>
-void MakeImages(KernelContext& context, const Window& window, bool adds, const Fill& fill) {
-  const Shape& shape = context.OutputShape(0);
-  Tensor images = context.AllocateTemporary(
-      ResultType(context),
-      window.channels_first ? Shape{shape[0], shape[2], shape[3], shape[1]} : shape);
-  bool has_input = images.size() > 0;
-  for (std::size_t i = 0; i < context.input_count(); ++i)
-    has_input = has_input && context.input(i).size() > 0;
-  if (adds || !has_input) std::memset(images.mutable_data(), 0, images.bytes().size());
-  if (has_input) {
-    Types::Dispatch(images.dtype(),
-                    [&]<typename T>(T /*zero*/) { fill(images.mutable_values<T>().data()); });
-  }
-  context.SetOutput(
-      0, window.channels_first ? Transposed(context, images, {0, 3, 1, 2}) : std::move(images));
-}
-
-// Calls visit(position, patch) for all positions. Threads take whole images, so `visit` may add to
-// the pixels under the patch.
-template <typename Visit>
-void ForEachPatchByImage(KernelContext& context, const Window& window, const Visit& visit) {
-  const std::int64_t per_image = PositionsPerImage(window);
-  context.ParallelFor(window.batch, per_image * window.channels * 8,
-                      [&](std::int64_t first, std::int64_t last) {
-                        for (std::int64_t at = first * per_image; at < last * per_image; ++at)
-                          visit(at, Patch(window, at));
-                      });
-}
-
-// The same, for a `visit` that writes only at its position.
-template <typename Visit>
-void ForEachPatch(KernelContext& context, const Window& window, const Visit& visit) {
-  context.ParallelFor(Positions(window), window.channels * std::min<std::int64_t>(Area(window), 64),
-                      [&](std::int64_t first, std::int64_t last) {
-                        for (std::int64_t at = first; at < last; ++at) visit(at, Patch(window, at));
-                      });
+// The ops that follow see the images with their channels where the node has them.
+template <typename T>
+Finishing<T> FinishingOf(KernelContext& context, const Window& window, const T* out) {
+  return window.channels_first ? Finishing<T>{out, 1} : TakeOnFusedOps(context, out);
 }
 
 // ---- Convolution, as products of the filter with blocks of patches ----
@@ -185,9 +76,9 @@ class Convolution {
     if (is_pointwise())
       return {images + (block.first * window.channels) + block.channel, window.channels};
     const bool rows_are_dense = depth == window.channels && window.columns.dilation == 1;
-    for (std::int64_t i = 0; i < block.count; ++i) {
+    Patch patch(window, block.first);
+    for (std::int64_t i = 0; i < block.count; ++i, patch.Advance()) {
       T* const row = block.patches + (i * patch_size);
-      const Patch patch(window, block.first + i);
       if (patch.tap_count() != Area(window)) std::fill_n(row, patch_size, T{0});
       const auto copy = [&](std::int64_t tap, std::int64_t pixel, std::int64_t count = 1) {
         std::copy_n(images + (pixel * window.channels) + block.channel, count * depth,
@@ -200,8 +91,9 @@ class Convolution {
 
   template <typename T>
   void AddPatchesTo(T* images, const Block<T>& block) const {
-    for (std::int64_t i = 0; i < block.count; ++i) {
-      Patch(window, block.first + i).ForEachTap([&](std::int64_t tap, std::int64_t pixel) {
+    Patch patch(window, block.first);
+    for (std::int64_t i = 0; i < block.count; ++i, patch.Advance()) {
+      patch.ForEachTap([&](std::int64_t tap, std::int64_t pixel) {
         const T* const in = block.patches + (i * patch_size) + (tap * depth);
         T* const out = images + (pixel * window.channels) + block.channel;
         for (std::int64_t c = 0; c < depth; ++c) out[c] += in[c];
@@ -229,17 +121,33 @@ void Conv2D(KernelContext& context) {
   const Convolution conv(context, context.InputShape(0), context.InputShape(1));
   const Tensor images = ChannelsLast(context, conv.window, 0);
   MakeImages<NumberTypes>(context, conv.window, false, [&]<typename T>(T* out) {
-    const auto convolve = [&](const Convolution::Block<T>& block) {
-      Multiply<T>({.rows = block.count,
-                   .depth = conv.patch_size,
-                   .columns = conv.filters,
-                   .a = conv.Patches(images.values<T>().data(), block),
-                   .b = {InputData<T>(context, 1) + block.filter, conv.all_filters},
-                   .product = conv.Results(out, block)});
+    const Finishing<T> finishing = FinishingOf(context, conv.window, out);
+    // Some positions, for some of the filters of each group.
+    const auto convolve = [&](std::int64_t first, std::int64_t last, std::int64_t filter,
+                              std::int64_t filters) {
+      conv.ForEachBlock<T>(first, last, [&](const Convolution::Block<T>& block) {
+        Multiply<T>({.rows = block.count,
+                     .depth = conv.patch_size,
+                     .columns = filters,
+                     .a = conv.Patches(images.values<T>().data(), block),
+                     .b = {InputData<T>(context, 1) + block.filter + filter, conv.all_filters},
+                     .product = {conv.Results(out, block).data + filter, conv.all_filters},
+                     .finishing = &finishing});
+      });
     };
-    context.ParallelFor(Positions(conv.window), conv.cost_per_position(),
+    // Each thread reads all of whichever is not shared out, so that should be the smaller.
+    constexpr std::int64_t kStrip = 64;
+    const std::int64_t positions = Positions(conv.window);
+    if (positions >= conv.filters) {
+      return context.ParallelFor(
+          positions, conv.cost_per_position(),
+          [&](std::int64_t first, std::int64_t last) { convolve(first, last, 0, conv.filters); });
+    }
+    const std::int64_t strips = (conv.filters + kStrip - 1) / kStrip;
+    context.ParallelFor(strips, positions * conv.cost_per_position() / strips,
                         [&](std::int64_t first, std::int64_t last) {
-                          conv.ForEachBlock<T>(first, last, convolve);
+                          convolve(0, positions, first * kStrip,
+                                   std::min(last * kStrip, conv.filters) - (first * kStrip));
                         });
   });
 }
@@ -335,13 +243,43 @@ void AddWidened(const T* narrow, const T* wide, T* out, std::int64_t channels,
   }
 }
 
+// With one filter for each channel, which is the usual case.
+template <typename T>
+void DepthwiseByRows(KernelContext& context, const Window& window, const T* images, T* out) {
+  const Finishing<T> finishing = FinishingOf(context, window, out);
+  const Window::Axis& down = window.rows;
+  const Window::Axis& across = window.columns;
+  const std::int64_t line = across.input * window.channels;
+  const std::int64_t row_size = across.output * window.channels;
+  const auto compute = [&](std::int64_t row) {
+    const TapRange taps(down, row % down.output);
+    const std::int64_t top =
+        taps.first == taps.last ? 0 : taps.origin + (taps.first * down.dilation);
+    RoutinesFor<T>().depthwise_row(
+        {.in = images + (((row / down.output * down.input) + top) * line),
+         .filter = InputData<T>(context, 1) + (taps.first * across.size * window.channels),
+         .lines = taps.last - taps.first,
+         .line_step = down.dilation * line,
+         .channels = window.channels,
+         .across = {across.input, across.size, across.stride, across.dilation, across.padding},
+         .out = out + (row * row_size),
+         .outputs = across.output,
+         .finishing = &finishing});
+  };
+  context.ParallelFor(window.batch * down.output, row_size * (1 + (Area(window) / 4)),
+                      [&](std::int64_t first, std::int64_t last) {
+                        for (std::int64_t row = first; row < last; ++row) compute(row);
+                      });
+}
+
 void Depthwise(KernelContext& context) {
   const Window window = ConvolutionWindow(context, context.InputShape(0), context.InputShape(1));
   const std::int64_t multiplier = context.InputShape(1)[3];
   const std::int64_t width = window.channels * multiplier;
   const Tensor images = ChannelsLast(context, window, 0);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
+  MakeImages<FloatTypes>(context, window, multiplier != 1, [&]<typename T>(T* out) {
     const T* const in = images.values<T>().data();
+    if (multiplier == 1) return DepthwiseByRows(context, window, in, out);
     const T* const filter = InputData<T>(context, 1);
     ForEachPatch(context, window, [&](std::int64_t at, const Patch& patch) {
       patch.ForEachTap([&](std::int64_t tap, std::int64_t pixel) {
@@ -392,91 +330,6 @@ void DepthwiseBackpropFilter(KernelContext& context) {
   SumOverPositions(context, window, Area(window) * width, add);
 }
 
-// ---- Pooling ----
-
-void MaxPoolAcrossChannels(KernelContext& context, std::int64_t window) {
-  NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
-    const T* in = InputData<T>(context, 0);
-    for (T& best : context.AllocateOutput<T>(0)) {
-      best = *std::max_element(in, in + window);
-      in += window;
-    }
-  });
-}
-
-void MaxPool(KernelContext& context) {
-  if (ChannelWindow(context) > 1) return MaxPoolAcrossChannels(context, ChannelWindow(context));
-  const Window window = PoolingWindow(context, context.InputShape(0));
-  const std::int64_t channels = window.channels;
-  const Tensor images = ChannelsLast(context, window, 0);
-  MakeImages<NumberTypes>(context, window, false, [&]<typename T>(T* out) {
-    const T* const in = images.values<T>().data();
-    ForEachPatch(context, window, [&](std::int64_t at, const Patch& patch) {
-      T* const best = out + (at * channels);
-      std::fill_n(best, channels, std::numeric_limits<T>::lowest());
-      patch.ForEachTap([&](std::int64_t /*tap*/, std::int64_t pixel) {
-        const T* const values = in + (pixel * channels);
-        for (std::int64_t c = 0; c < channels; ++c)
-          best[c] = values[c] > best[c] ? values[c] : best[c];
-      });
-    });
-  });
-}
-
-void MaxPoolGrad(KernelContext& context) {
-  const Window window = PoolingWindow(context, context.InputShape(0));
-  const std::int64_t channels = window.channels;
-  const Tensor images = ChannelsLast(context, window, 0);
-  const Tensor gradient = ChannelsLast(context, window, 2);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
-    const T* const in = images.values<T>().data();
-    const T* const weights = gradient.values<T>().data();
-    ForEachPatchByImage(context, window, [&](std::int64_t at, const Patch& patch) {
-      for (std::int64_t c = 0; c < channels; ++c) {
-        std::int64_t best = -1;
-        patch.ForEachTap([&](std::int64_t /*tap*/, std::int64_t pixel) {
-          if (best < 0 || in[(pixel * channels) + c] > in[best]) best = (pixel * channels) + c;
-        });
-        if (best >= 0) out[best] += weights[(at * channels) + c];
-      }
-    });
-  });
-}
-
-template <typename T>
-void AddShare(const T* in, T* out, std::int64_t count, const Patch& patch) {
-  const T share = T{1} / static_cast<T>(patch.tap_count());
-  for (std::int64_t i = 0; i < count; ++i) out[i] += in[i] * share;
-}
-
-void AvgPool(KernelContext& context) {
-  const Window window = PoolingWindow(context, context.InputShape(0));
-  const Tensor images = ChannelsLast(context, window, 0);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
-    const T* const in = images.values<T>().data();
-    ForEachPatch(context, window, [&](std::int64_t at, const Patch& patch) {
-      patch.ForEachTap([&](std::int64_t /*tap*/, std::int64_t pixel) {
-        AddShare(in + (pixel * window.channels), out + (at * window.channels), window.channels,
-                 patch);
-      });
-    });
-  });
-}
-
-void AvgPoolGrad(KernelContext& context) {
-  const Window window = PoolingWindow(context, context.OutputShape(0));
-  const Tensor gradient = ChannelsLast(context, window, 1);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
-    const T* const in = gradient.values<T>().data();
-    ForEachPatchByImage(context, window, [&](std::int64_t at, const Patch& patch) {
-      patch.ForEachTap([&](std::int64_t /*tap*/, std::int64_t pixel) {
-        AddShare(in + (at * window.channels), out + (pixel * window.channels), window.channels,
-                 patch);
-      });
-    });
-  });
-}
-
 constexpr BuiltInKernel kKernels[] = {
     For<NumberTypes>("Conv2D", Conv2D),
     For<FloatTypes>("Conv2DBackpropInput", Conv2DBackpropInput),
@@ -484,10 +337,6 @@ constexpr BuiltInKernel kKernels[] = {
     For<FloatTypes>("DepthwiseConv2dNative", Depthwise),
     For<FloatTypes>("DepthwiseConv2dNativeBackpropInput", DepthwiseBackpropInput),
     For<FloatTypes>("DepthwiseConv2dNativeBackpropFilter", DepthwiseBackpropFilter),
-    For<NumberTypes>("MaxPool", MaxPool),
-    For<FloatTypes>("MaxPoolGrad", MaxPoolGrad),
-    For<FloatTypes>("AvgPool", AvgPool),
-    For<FloatTypes>("AvgPoolGrad", AvgPoolGrad),
 };
 
 }  // namespace

@@ -6,8 +6,10 @@
 #include "base/invalid_argument.h"
 #include "graph/ops/geometry.h"
 #include "runtime/kernels/families.h"
+#include "runtime/kernels/fusion.h"
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/strided.h"
+#include "runtime/operation.h"
 
 namespace stepscope::internal {
 namespace {
@@ -48,6 +50,9 @@ void MultiplyBatchesOf(KernelContext& context, const Factor& a, const Factor& b,
                        .a = {a.tensor.values<T>().data(), a_shape.back(), a.transposed},
                        .b = {b.tensor.values<T>().data(), b.tensor.shape().back(), b.transposed},
                        .product = {result.mutable_values<T>().data(), shape.back()}};
+  std::optional<Finishing<T>> finishing;
+  if (Invocation::Of(context).fusion != nullptr)
+    one.finishing = &finishing.emplace(TakeOnFusedOps<T>(context, one.product.data));
   const Shape batch = batch_of(shape);
   const std::int64_t count = ElementCount(batch);
   if (count == 1 || (b.tensor.size() == one.depth * one.columns && !a.transposed)) {

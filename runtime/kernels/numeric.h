@@ -4,6 +4,9 @@
 // its table made local, so the linker cannot give one set's inline functions to another's callers.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -17,6 +20,41 @@ struct MatrixView {
   bool transposed = false;  ///< Its stored rows are its columns.
 };
 
+enum class Finish : std::uint8_t {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kRelu,
+  kRelu6,
+  kLeakyRelu,
+  kTanh,
+  kSigmoid
+};
+
+/// Whether no other step may follow this one.
+constexpr bool IsFinal(Finish finish) {
+  return finish == Finish::kTanh || finish == Finish::kSigmoid;
+}
+
+inline constexpr std::size_t kMaxFusedOps = 8;
+
+/// Element-wise work on a matrix of results, which may be done a block at a time.
+template <typename T>
+struct Finishing {
+  struct Step {
+    Finish finish{};
+    const T* operand = nullptr;
+    bool is_scalar = false;
+    std::int64_t row_stride = 0;  ///< Of the operand; 0 if one row serves for all.
+    T slope = 0;
+  };
+
+  const T* origin;  ///< The first of all the results.
+  std::int64_t width;
+  std::array<Step, kMaxFusedOps> steps{};
+  std::size_t count = 0;
+};
+
 /// `product` = `a` times `b`, or that added to it. `product` is never transposed, and
 /// `depth` is never 0.
 template <typename T>
@@ -28,6 +66,49 @@ struct MatrixProduct {
   MatrixView<const T> b;
   MatrixView<T> product;
   bool accumulate = false;
+  const Finishing<T>* finishing = nullptr;
+};
+
+/// A window's path along one axis of an image.
+struct Sweep {
+  std::int64_t input;
+  std::int64_t size;
+  std::int64_t stride;
+  std::int64_t dilation;
+  std::int64_t padding;
+};
+
+/// The taps of a window, along one axis, that fall inside the image.
+struct TapRange {
+  template <typename Axis>
+  TapRange(const Axis& axis, std::int64_t output) : origin((output * axis.stride) - axis.padding) {
+    const auto taps_before = [&](std::int64_t pixel) {
+      const std::int64_t distance = std::max<std::int64_t>(pixel - origin, 0);
+      return std::min(
+          axis.dilation == 1 ? distance : (distance + axis.dilation - 1) / axis.dilation,
+          axis.size);
+    };
+    first = taps_before(0);
+    last = taps_before(axis.input);
+  }
+
+  std::int64_t origin;
+  std::int64_t first;
+  std::int64_t last;
+};
+
+/// One row of the result of a depthwise convolution that has one filter for each channel.
+template <typename T>
+struct DepthwiseRow {
+  const T* in;             ///< The first line of the image that is under the window,
+  const T* filter;         ///< and that line's taps.
+  std::int64_t lines;      ///< How many are under it.
+  std::int64_t line_step;  ///< From one of those to the next.
+  std::int64_t channels;
+  Sweep across;
+  T* out;
+  std::int64_t outputs;  ///< In pixels.
+  const Finishing<T>* finishing;
 };
 
 template <typename T>
@@ -36,6 +117,7 @@ struct FloatRoutines {
   using Map = void (*)(const T* in, T* out, std::int64_t count);
 
   void (*multiply)(const MatrixProduct<T>&);
+  void (*depthwise_row)(const DepthwiseRow<T>&);
   Map exp;
   Map tanh;
   Map sigmoid;

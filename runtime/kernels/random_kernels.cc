@@ -9,6 +9,7 @@
 #include <random>
 
 #include "base/invalid_argument.h"
+#include "graph/nodes.h"
 #include "runtime/kernels/families.h"
 #include "runtime/operation.h"
 
@@ -31,6 +32,11 @@ class Bits {
   std::uint32_t Next() {
     if (used_ == words_.size()) Refill();
     return words_[used_++];
+  }
+
+  std::uint64_t NextWide() {
+    const std::uint64_t low = Next();
+    return low | (std::uint64_t{Next()} << 32U);
   }
 
   template <typename T>
@@ -77,11 +83,11 @@ Seeds SeedsOf(const KernelContext& context) {
   const Seeds own{.key = static_cast<std::uint64_t>(context.Attr("seed").AsInt()),
                   .stream = static_cast<std::uint64_t>(context.Attr("seed2").AsInt())};
   if (own.key != 0 || own.stream != 0) return own;
-  const Operation& operation = *context.invocation().operation;
+  const Operation& operation = *Invocation::Of(context).operation;
   if (const std::optional<std::int64_t> global = operation.environment().engine->seed()) {
     // Each node gets a stream of its own, whatever the order in which nodes first run.
     std::string identity = fmt::format("{} {}", context.node().name(), operation.device().index);
-    for (const auto& [name, value] : context.node().attrs()) value.AppendKey(identity);
+    for (const auto& [name, value] : context.node().attrs()) AppendKey(value, identity);
     return {.key = static_cast<std::uint64_t>(*global),
             .stream = std::hash<std::string>{}(identity)};
   }
@@ -97,19 +103,44 @@ struct Generator {
   std::atomic<std::uint64_t> next_block{0};
 };
 
+// Where a run's numbers start: at its inputs, or after those of the node's earlier runs.
+std::pair<Seeds, std::uint64_t> StartOf(KernelContext& context, std::uint64_t elements) {
+  if (context.node().op().is_stateful) {
+    Generator& generator =
+        context.State([&] { return std::make_shared<Generator>(SeedsOf(context)); });
+    return {generator.seeds, generator.next_block.fetch_add(elements * kBlocksPerElement)};
+  }
+  constexpr std::int64_t kPhilox = 1;
+  constexpr std::int64_t kAny = 3;
+  if (context.Integer(3) != kPhilox && context.Integer(3) != kAny)
+    throw Error(ErrorCode::kUnimplemented, "only the Philox generator is supported");
+  const auto* const key = static_cast<const std::uint64_t*>(context.input(1).data());
+  const auto* const counter = static_cast<const std::uint64_t*>(context.input(2).data());
+  return {{.key = key[0], .stream = counter[1]}, counter[0]};
+}
+
+// One block of the generator scrambles the seed.
+void KeyAndCounter(KernelContext& context) {
+  constexpr std::uint64_t kScrambler = 0x0246'1E29'3EC8'F720;
+  const Shape seed = context.Integers(0);
+  Bits bits({.key = kScrambler, .stream = static_cast<std::uint64_t>(seed[1])}, seed[0]);
+  *static_cast<std::uint64_t*>(context.AllocateOutputBytes(0)) = bits.NextWide();
+  auto* const counter = static_cast<std::uint64_t*>(context.AllocateOutputBytes(1));
+  counter[0] = 0;
+  counter[1] = bits.NextWide();
+}
+
 // Fills output 0 in groups of 16 bytes. Calls draw(bits, group) for each, with bits that start
 // `spacing` blocks after those of the group before.
 template <typename T, typename Draw>
 void FillGroups(KernelContext& context, std::uint64_t spacing, const Draw& draw) {
   constexpr std::int64_t kGroup = 16 / sizeof(T);
   const std::span<T> out = context.AllocateOutput<T>(0);
-  Generator& generator =
-      context.State([&] { return std::make_shared<Generator>(SeedsOf(context)); });
-  const std::uint64_t start = generator.next_block.fetch_add(out.size() * kBlocksPerElement);
+  const std::pair<Seeds, std::uint64_t> start = StartOf(context, out.size());
   context.ParallelFor(
       (std::ssize(out) + kGroup - 1) / kGroup, 100, [&](std::int64_t first, std::int64_t last) {
         for (std::int64_t i = first; i < last; ++i) {
-          Bits bits(generator.seeds, start + (i * spacing));
+          Bits bits(start.first, start.second + (i * spacing));
           std::array<T, kGroup> group{};
           draw(bits, group);
           std::copy_n(group.begin(), std::min(kGroup, std::ssize(out) - (i * kGroup)),
@@ -136,8 +167,7 @@ void UniformInt(KernelContext& context) {
     }
     FillGroups<T>(context, 1, [&](Bits& bits, auto& group) {
       for (T& value : group) {
-        std::uint64_t drawn = bits.Next();
-        drawn |= sizeof(T) == 8 ? std::uint64_t{bits.Next()} << 32U : 0;
+        const std::uint64_t drawn = sizeof(T) == 8 ? bits.NextWide() : bits.Next();
         value = low + static_cast<T>(drawn % static_cast<Unsigned>(high - low));
       }
     });
@@ -163,6 +193,9 @@ constexpr BuiltInKernel kKernels[] = {
     For<IndexTypes>("RandomUniformInt", UniformInt, "Tout"),
     For<FloatTypes>("RandomStandardNormal", Normal<false>, "dtype"),
     For<FloatTypes>("TruncatedNormal", Normal<true>, "dtype"),
+    For<IndexTypes>("StatelessRandomGetKeyCounter", KeyAndCounter, "Tseed"),
+    For<FloatTypes>("StatelessRandomUniformV2", Uniform, "dtype"),
+    For<FloatTypes>("StatelessRandomNormalV2", Normal<false>, "dtype"),
 };
 
 }  // namespace

@@ -104,6 +104,8 @@ Tensor Reduce(KernelContext& context, const Tensor& input, const Shape& reduced,
 
 template <typename Types, template <typename> typename Reducer, bool Mean = false>
 void Reduction(KernelContext& context) {
+  if (context.input(0).size() == ElementCount(context.OutputShape(0)))
+    return context.SetOutput(0, context.input(0).Reshaped(context.OutputShape(0)));
   Types::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     context.SetOutput(0, Reduce<Reducer<T>, T>(context, context.input(0), ChosenAxes(context), Mean)
                              .Reshaped(context.OutputShape(0)));

@@ -12,6 +12,7 @@
 #include <Eigen/Core>
 
 #include "runtime/kernels/numeric.h"
+#include "runtime/kernels/vector_maps.h"
 
 namespace stepscope::internal {
 
@@ -31,7 +32,8 @@ class TiledProduct {
                       .a = From(p.a, 0, k),
                       .b = From(p.b, k, column),
                       .product = From(p.product, 0, column),
-                      .accumulate = p.accumulate || k > 0},
+                      .accumulate = p.accumulate || k > 0,
+                      .finishing = k + kBlock < p.depth ? nullptr : p.finishing},
                      room.data(), room.data() + (most_depth * most_panels * kWidth));
       }
     }
@@ -62,6 +64,26 @@ class TiledProduct {
       const T dot = Vector(p.a.data, p.depth).dot(Vector(From(p.b, 0, j).data, p.depth));
       p.product.data[j] = p.accumulate ? p.product.data[j] + dot : dot;
     }
+    FinishRows(p, 0, 1);
+  }
+
+  static void FinishRows(const MatrixProduct<T>& p, std::int64_t first, std::int64_t count) {
+    if (p.finishing == nullptr || p.finishing->count == 0) return;
+    VectorMaps<T>::ApplyFinishing(*p.finishing, From(p.product, first, 0).data, count, p.columns);
+  }
+
+  static void TurnSquare(const T* in, std::int64_t in_stride, T* out, std::int64_t out_stride) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // a packet's may_alias, which is not needed
+    Eigen::internal::PacketBlock<Packet, kLanes> square;
+#pragma GCC diagnostic pop
+#pragma GCC unroll 16
+    for (std::int64_t i = 0; i < kLanes; ++i)
+      square.packet[i] = Eigen::internal::ploadu<Packet>(in + (i * in_stride));
+    Eigen::internal::ptranspose(square);
+#pragma GCC unroll 16
+    for (std::int64_t i = 0; i < kLanes; ++i)
+      Eigen::internal::pstoreu(out + (i * out_stride), square.packet[i]);
   }
 
   // Copies part of a matrix into rows of `width`, with zeros after its columns.
@@ -70,11 +92,17 @@ class TiledProduct {
     if (columns < width) std::fill_n(room, rows * width, T{0});
     const std::int64_t down = matrix.transposed ? 1 : matrix.stride;
     const std::int64_t across = matrix.transposed ? matrix.stride : 1;
-    const std::int64_t in_packets = across == 1 ? columns / kLanes * kLanes : 0;
+    const std::int64_t whole_columns = columns / kLanes * kLanes;
+    const std::int64_t turned_rows = across == 1 ? 0 : rows / kLanes * kLanes;
+    for (std::int64_t j = 0; j < whole_columns; j += kLanes) {
+      for (std::int64_t i = 0; i < turned_rows; i += kLanes)
+        TurnSquare(matrix.data + (j * across) + i, across, room + (i * width) + j, width);
+    }
     for (std::int64_t i = 0; i < rows; ++i) {
       const T* const in = matrix.data + (i * down);
       T* const out = room + (i * width);
-      for (std::int64_t j = 0; j < in_packets; j += kLanes) {
+      const std::int64_t in_packets = across == 1 || i < turned_rows ? whole_columns : 0;
+      for (std::int64_t j = 0; j < in_packets && across == 1; j += kLanes) {
         Eigen::internal::pstoreu(out + j, Eigen::internal::ploadu<Packet>(in + j));
       }
       for (std::int64_t j = in_packets; j < columns; ++j) out[j] = in[j * across];
@@ -82,14 +110,37 @@ class TiledProduct {
     return {room, width};
   }
 
+  // Reads the matrix in the order of its memory, and asks for each row ahead of its turn. A layer's
+  // weights are used once in a run, so they come from far away.
+  static void PackWholePanels(const MatrixView<const T> matrix, std::int64_t rows,
+                              std::int64_t columns, T* room) {
+    constexpr std::int64_t kRowsAhead = 8;
+    for (std::int64_t i = 0; i < rows && columns > 0; ++i) {
+      const T* const in = matrix.data + (i * matrix.stride);
+      const T* const ahead = matrix.data + (std::min(i + kRowsAhead, rows - 1) * matrix.stride);
+      for (std::int64_t j = 0; j < columns; j += kWidth) {
+#pragma GCC unroll 4
+        for (std::int64_t lane = 0; lane < kWidth; lane += kLanes) {
+          __builtin_prefetch(ahead + j + lane);
+          Eigen::internal::pstoreu(room + (j * rows) + (i * kWidth) + lane,
+                                   Eigen::internal::ploadu<Packet>(in + j + lane));
+        }
+      }
+    }
+  }
+
   static void ComputeBlock(const MatrixProduct<T>& p, T* panel_room, T* row_room) {
     std::array<MatrixView<const T>, kBlock / kWidth> panels{};
-    for (std::int64_t j = 0; j < p.columns; j += kWidth) {
+    const bool is_read_again = p.rows > kRows && p.b.stride > kWidth;
+    const std::int64_t packed = is_read_again && !p.b.transposed ? p.columns / kWidth * kWidth : 0;
+    PackWholePanels(p.b, p.depth, packed, panel_room);
+    for (std::int64_t j = 0; j < packed; j += kWidth)
+      panels[j / kWidth] = {panel_room + (j * p.depth), kWidth};
+    for (std::int64_t j = packed; j < p.columns; j += kWidth) {
       const std::int64_t columns = std::min(kWidth, p.columns - j);
       const std::int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
       // Packing pays if the panel is spread out and will be read again.
-      const bool in_place =
-          !p.b.transposed && columns == width && (p.rows <= kRows || p.b.stride <= kWidth);
+      const bool in_place = !p.b.transposed && columns == width && !is_read_again;
       panels[j / kWidth] =
           in_place ? From(p.b, 0, j)
                    : Pack(From(p.b, 0, j), p.depth, columns, width, panel_room + (j * p.depth));
@@ -105,6 +156,7 @@ class TiledProduct {
         tile.product = From(p.product, i, j);
         tile.rows == 1 ? ComputeTile<1, kPackets>(tile) : ComputeTile<kRows, kPackets>(tile);
       }
+      FinishRows(p, i, tile.rows);
     }
   }
 

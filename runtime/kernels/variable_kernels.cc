@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 void MakeHandle(KernelContext& context) {
-  const Operation& operation = *context.invocation().operation;
+  const Operation& operation = *Invocation::Of(context).operation;
   const Device& device = operation.device();
   const std::string& shared_name = context.Attr("shared_name").AsString();
   const DType dtype = context.Attr("dtype").AsType();
@@ -110,8 +110,8 @@ class Update {
     variables.reserve(variable_count);
     for (std::size_t i = 0; i < variable_count; ++i)
       variables.push_back(&VariableAt(context, i, dtype()));
-    std::vector<Variable*> in_order =
-        variables;  // one order for all threads, so that none deadlocks
+    // One order for all threads, so that none deadlocks.
+    std::vector<Variable*> in_order = variables;
     std::ranges::sort(in_order);
     if (std::ranges::adjacent_find(in_order) != in_order.end()) {
       throw InvalidArgument("it is given the same variable twice");
@@ -145,6 +145,9 @@ class Update {
     context_->ParallelFor(
         change_->size(), std::ssize(elements_), [&](std::int64_t first, std::int64_t last) {
           const Step own = step;  // no store can change a copy, so the loop vectorises
+#ifndef __clang__
+#pragma GCC ivdep  // the variables and the change share no memory
+#endif
           for (std::int64_t i = first; i < last; ++i) own(i, change[i]);
         });
   }
@@ -212,12 +215,17 @@ void Adam(KernelContext& context) {
     const T beta1 = update.Scalar<T>(6);
     const T beta2 = update.Scalar<T>(7);
     const T epsilon = update.Scalar<T>(8);
-    update.ForEach<T>([=](std::int64_t i, T gradient) {
-      mean[i] += (gradient - mean[i]) * (1 - beta1);
-      square[i] += ((gradient * gradient) - square[i]) * (1 - beta2);
-      const T direction = nesterov ? (gradient * (1 - beta1)) + (mean[i] * beta1) : mean[i];
-      value[i] -= direction * rate / (std::sqrt(square[i]) + epsilon);
-    });
+    // A test of `nesterov` in the loop would keep it from being vectorised.
+    const auto step = [&](auto direction) {
+      update.ForEach<T>([=](std::int64_t i, T gradient) {
+        mean[i] += (gradient - mean[i]) * (1 - beta1);
+        square[i] += ((gradient * gradient) - square[i]) * (1 - beta2);
+        value[i] -= direction(gradient, mean[i]) * rate / (std::sqrt(square[i]) + epsilon);
+      });
+    };
+    if (nesterov)
+      return step([=](T gradient, T m) { return (gradient * (1 - beta1)) + (m * beta1); });
+    step([](T /*gradient*/, T m) { return m; });
   });
 }
 

@@ -93,6 +93,44 @@ TEST(Report, GroupsAndFilters) {
               test::FailsWith(ErrorCode::kInvalidArgument, "'(' is not a regular"));
 }
 
+TEST(Report, SetsEachLayersBackwardTimeBesideItsForwardTime) {
+  TraceBuilder builder;
+  builder.Span("call:PartitionedCall", 0, 100'000)
+      .Span("call/net/dense/MatMul:MatMul", 0, 1000)
+      .Span("call/net/dense/Relu:Relu", 1000, 400)
+      .Span("call/net/dense/MatMul/ReadVariableOp:ReadVariableOp", 1400, 100)
+      .Span("call/gradient_tape/net/dense/MatMul/MatMul_1:MatMul", 2000, 4000)
+      .Span("Conv2D", 10'000, 7000,
+            {{"op", builder.Text("Conv2D")}, {"name", builder.Text("conv/Conv2D")}})
+      .Span("gradients_1/conv/Conv2D_grad/Shape:Shape", 20'000, 2000)
+      .Span("any/name:Mul", 30'000, 1000, {{"gradient_of", builder.Text("conv/BiasAdd")}})
+      .Span("frozen/Conv2D:Conv2D", 40'000, 9000)
+      .Span("apply gradients", 50'000, 1000);
+  const Report report = MakeReport(builder.Build(), {.group_by = GroupBy::kLayer});
+  EXPECT_EQ(nlohmann::json::parse(ToJson(report))["layers"], nlohmann::json::parse(R"([
+      {"name": "conv", "forward_us": 7, "backward_us": 3},
+      {"name": "call/net/dense", "forward_us": 1.5, "backward_us": 4}])"));
+  EXPECT_THAT(ToText(report), testing::ContainsRegex("1.50 us +4.00 us +2.7x  call/net/dense"));
+  std::vector<std::string> names;
+  names.reserve(report.rows.size());
+  for (const ReportRow& row : report.rows) names.push_back(row.name);
+  EXPECT_THAT(names,
+              testing::ElementsAre("call", "conv", "frozen", "call/net/dense", "apply gradients"));
+}
+
+TEST(Report, ALongNodeKeepsItsLayerAndItsType) {
+  const Report report =
+      MakeReport(TraceBuilder()
+                     .Span("a_model_with_a_very_long_name_indeed/stage2/block1/mul:Mul", 0, 2)
+                     .Span("mobilenetv2_1.00_224/block_1_expand/"
+                           "a_convolution_with_a_long_name_of_its_own:Conv2D",
+                           2, 1)
+                     .Build());
+  EXPECT_THAT(ToText(report),
+              testing::AllOf(testing::HasSubstr("  ...stage2/block1/mul:Mul\n"),
+                             testing::HasSubstr("  ...block_1_expand...:Conv2D\n")));
+}
+
 TEST(Report, TheTreeShowsTheLargestAtEachLevel) {
   TraceBuilder builder;
   builder.Span("step", 0, 100)

@@ -93,8 +93,8 @@ TEST_F(ExportTest, CapturesAtTheSameMomentNeverShareADirectory) {
 
 TEST_F(ExportTest, TheLogDirectoryGetsAMarkerOnlyIfItHasNoEventFile) {
   trace_.host = "../odd host";
-  EXPECT_TRUE(
-      std::filesystem::exists(SaveForTensorBoard(trace_, dir_ / "new") + "/.._odd_host.xplane.pb"));
+  EXPECT_TRUE(std::filesystem::exists(SaveForTensorBoard(trace_, dir_ / "new") +
+                                      "/host.._odd_host.xplane.pb"));
   EXPECT_THAT(dir_.List("new"), ElementsAre(testing::EndsWith(".profile-empty"), "plugins"));
 
   internal::WriteFile(dir_ / "events.out.tfevents.1.theirs", "");

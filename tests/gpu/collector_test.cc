@@ -5,6 +5,7 @@
 
 #include "profiler/capture.h"
 #include "profiler/flight/read_recording.h"
+#include "profiler/gpu/status.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/sanitizers.h"
 #include "tests/support/scratch_directory.h"
@@ -54,6 +55,17 @@ TEST(GpuLoader, TakesAGivenPathAndNoOther) {
     const Trace trace = Traced([] {});
     EXPECT_THAT(trace.Warnings(), ElementsAre(HasSubstr("newer than any")));
     EXPECT_EQ(Metadata(trace, "gpu.cupti_path"), FAKES_DIRECTORY "/libcupti.so.13");
+  });
+}
+
+TEST(GpuLoader, KeepsAndPrintsOnlySoManyWarnings) {
+  WithFake([](FakeCupti& /*cupti*/) {
+    testing::internal::CaptureStderr();
+    const Trace trace = Traced([] {
+      for (int i = 0; i < 101; ++i) internal::GpuStatus::Get().Note("", std::to_string(i));
+    });
+    EXPECT_EQ(std::ranges::count(testing::internal::GetCapturedStderr(), '\n'), 100);
+    EXPECT_EQ(trace.Warnings().size(), 8);
   });
 }
 

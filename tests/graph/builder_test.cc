@@ -1,12 +1,16 @@
-// Building, importing and cutting graphs, and the signatures that they are checked against.
+// Building, importing, cutting and differentiating graphs, and the signatures that they are checked
+// against.
 #include <gmock/gmock.h>
 #include <stepscope/builder.h>
+#include <stepscope/gradients.h>
 
+#include "graph/signature.h"
 #include "tests/support/errors.h"
 
 namespace stepscope {
 namespace {
 
+using internal::ParseOp;
 using test::FailsWith;
 using testing::ElementsAre;
 
@@ -122,6 +126,24 @@ TEST(Import, AFailureChangesNothing) {
   EXPECT_EQ(root.graph().nodes().size(), 1);
 }
 
+TEST(Import, RefusesShapesAndListsThatWouldFillTheMemory) {
+  GraphBuilder root;
+  const Output x = root.Placeholder("x", DType::kInt32, {Shape::Filled(128, 1)});
+  EXPECT_THAT([&] { root.Op("Gather", {x, x}); }, FailsWith(kInvalid, "at most 254 axes, not 255"));
+
+  Graph lists;
+  lists.Add({.name = "x", .op = "Unknown"});
+  for (const int count : {9, 1 << 20}) {
+    lists.Add({.name = std::to_string(count),
+               .op = "Unpack",
+               .inputs = {{"x"}},
+               .attrs = {{"T", DType::kInt32}, {"num", count}}});
+  }
+  EXPECT_THAT(
+      [&] { root.Import(lists); },
+      FailsWith(ErrorCode::kResourceExhausted, "node '1048576' (Unpack): a graph's long lists"));
+}
+
 TEST(Import, DropsNewerAttributesThatHaveTheProducersDefault) {
   const std::string ops =
       "op { name: 'NoOp' attr { name: 'fast' type: 'bool' default_value { b: false } } }";
@@ -160,6 +182,45 @@ TEST(Signature, EveryOpsReadsBackAsItself) {
               FailsWith(kInvalid, "'T' must be of kind type"));
   EXPECT_THAT([] { DefineOp({.signature = "Relu() -> ()"}); },
               FailsWith(ErrorCode::kAlreadyExists, "'Relu'"));
+}
+
+TEST(Gradients, RememberTheirForwardNodeThroughExportAndImport) {
+  GraphBuilder root;
+  const Output x = root.Placeholder("x", DType::kFloat32, {Shape{kUnknownSize, 2}});
+  GraphBuilder dense = root.Scope("dense");
+  const GraphVariable w = dense.AddVariable("w", dense.Constant(MakeLiteral<float>({2, 3}, {1})));
+  const Output y = dense.Op("Tanh", {dense.Op("MatMul", {x, w.value})});
+  const std::size_t forward_nodes = root.graph().nodes().size();
+  const Output gradient = Gradients(root, {y}, {w.handle})[0].value_or(x);
+  EXPECT_EQ(gradient.name(), "gradients/dense/MatMul_grad/MatMul:0");
+  EXPECT_EQ(ToString(gradient.shape()), "[2,3]");
+  EXPECT_EQ(gradient.node().origin.line(), __LINE__ - 3);
+  for (std::size_t i = 0; i < root.graph().nodes().size(); ++i)
+    EXPECT_EQ(ForwardNodeOf(root.graph().nodes()[i]).empty(), i < forward_nodes);
+
+  GraphBuilder other;
+  other.Import(Graph::FromGraphDef(root.graph().ToGraphDef()), {.prefix = "copy"});
+  EXPECT_EQ(ForwardNodeOf(other.Find("copy/" + gradient.name()).node()), "copy/dense/MatMul");
+}
+
+TEST(Gradients, RefuseOnlyTheOpsOnTheWayAndAllAtOnce) {
+  GraphBuilder root;
+  const Output x = root.Placeholder("x", DType::kFloat32);
+  const Output product = root.Op("Prod", {x, root.Constant(MakeLiteral<int>({}, {0}))}, {}, "a");
+  const Output y = root.Op("PreventGradient", {product}, {}, "b");
+  const std::size_t nodes = root.graph().nodes().size();
+  EXPECT_THAT([&] { Gradients(root, {y}, {x}); },
+              FailsWith(ErrorCode::kUnimplemented,
+                        "no gradient for PreventGradient (node 'b'), Prod (node 'a')"));
+  EXPECT_EQ(root.graph().nodes().size(), nodes);
+  EXPECT_TRUE(HasGradient("Mul") && !HasGradient("Prod"));
+
+  const Output stopped = root.Op("StopGradient", {y});
+  EXPECT_FALSE(Gradients(root, {stopped}, {x})[0].has_value());
+  EXPECT_TRUE(Gradients(root, {root.Op("Mul", {x, stopped})}, {x})[0].has_value());
+  EXPECT_THAT([&] { Gradients(root, {root.Op("Shape", {x})}, {x}); },
+              FailsWith(kInvalid, "is int32"));
+  EXPECT_THAT([&] { Minimize(root, x, Sgd{}); }, FailsWith(kInvalid, "no trainable variable"));
 }
 
 }  // namespace

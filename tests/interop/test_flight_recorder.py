@@ -46,6 +46,16 @@ def test_record_merges_children_and_passes_on_the_status(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["t.json"]
 
 
+def test_record_tells_in_the_trace_of_a_recording_that_it_cannot_read(tmp_path):
+    damage = "echo damaged > $STEPSCOPE_FLIGHT_DIRECTORY/1.stepscope"
+    stepscope("record", "-o", "t.json", "--", "sh", "-c", f"$0 family; {damage}", JOB, cwd=tmp_path)
+    [warning] = stepscope_json("report", tmp_path / "t.json")["warnings"]
+    assert "recording is left out" in warning
+    alone = run("record", "-o", "none.json", "--", "sh", "-c", damage, cwd=tmp_path)
+    assert "recording is left out" in alone.stderr
+    assert "made an event" not in alone.stderr
+
+
 def test_record_leaves_a_programs_own_session_whole(tmp_path):
     stepscope(
         "record",

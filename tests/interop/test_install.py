@@ -10,7 +10,7 @@ from support import xprof_tools
 from support.programs import BUILD, ROOT
 
 EXAMPLE = ROOT / "examples" / "quickstart"
-STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
 
 
 def output(*command, **options):
@@ -30,12 +30,6 @@ def libdir(prefix):
     return next(prefix.rglob("libstepscope.so")).parent
 
 
-def compile_with_pkg_config(libdir, package, source, program, *flags):
-    env = os.environ | {"PKG_CONFIG_PATH": str(libdir / "pkgconfig")}
-    found = output("pkg-config", "--cflags", "--libs", package, env=env).split()
-    output("c++", source, "-o", program, f"-Wl,-rpath,{libdir}", "-pthread", *flags, *found)
-
-
 def test_the_example_builds_with_find_package(prefix, tmp_path):
     source = shutil.copytree(EXAMPLE, tmp_path / "source")
     output("cmake", "-G", "Ninja", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
@@ -45,39 +39,13 @@ def test_the_example_builds_with_find_package(prefix, tmp_path):
     assert xprof_tools.op_stats(tmp_path / "logs")["dense1"]["occurrences"] == 5
 
 
-def test_the_readmes_sample_builds_as_strict_cxx17_with_pkg_config(libdir, tmp_path):
-    sample = re.search(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "sample.cc").write_text(sample)
-    compile_with_pkg_config(
-        libdir, "stepscope", tmp_path / "sample.cc", tmp_path / "sample", *STRICT
-    )
-    output(tmp_path / "sample", cwd=tmp_path)
-    assert '"load"' in (tmp_path / "run.json").read_text()
-
-
-def test_the_runtimes_sample_builds_with_pkg_config(libdir, tmp_path):
-    sample = re.search(r"```cpp\n(.*?)```", (ROOT / "docs/runtime.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "sample.cc").write_text(sample)
-    program = tmp_path / "sample"
-    compile_with_pkg_config(
-        libdir, "stepscope-runtime", tmp_path / "sample.cc", program, "-std=c++20"
-    )
-    (tmp_path / "graph.pb").write_text(
-        """node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
-           node { name: "y" op: "Relu" input: "x" attr { key: "T" value { type: DT_FLOAT } } }"""
-    )
-    assert output(program, cwd=tmp_path).split() == ["1", "0"]
-
-
-@pytest.mark.parametrize("page", ["metrics", "serving", "flight-recorder"])
-def test_a_pages_sample_builds_as_strict_cxx17_and_runs(page, libdir, tmp_path):
-    sample = re.search(r"```cpp\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "sample.cc").write_text(sample)
-    package = "stepscope-server" if page == "serving" else "stepscope"
-    compile_with_pkg_config(libdir, package, tmp_path / "sample.cc", tmp_path / "sample", *STRICT)
-    printed = output(tmp_path / "sample", cwd=tmp_path)
-    assert ('app_requests_total{route="/predict"} 1' in printed) == (page == "metrics")
-    assert (tmp_path / "app.stepscope").exists() == (page == "flight-recorder")
+def test_the_c_example_builds_as_strict_c99_with_pkg_config(libdir, tmp_path):
+    env = os.environ | {"PKG_CONFIG_PATH": str(libdir / "pkgconfig")}
+    found = output("pkg-config", "--cflags", "--libs", "stepscope", env=env).split()
+    flags = [*STRICT, "-Wstrict-prototypes", f"-Wl,-rpath,{libdir}", *found]
+    output("cc", ROOT / "examples/c/example.c", "-o", tmp_path / "example", *flags)
+    assert "app_rows_total 160" in output(tmp_path / "example", tmp_path / "run.json")
+    assert '"forward"' in (tmp_path / "run.json").read_text()
 
 
 def test_the_command_finds_its_libraries(prefix, tmp_path):
@@ -104,4 +72,8 @@ def test_the_libraries_export_only_our_symbols(libdir):
             assert sorted(symbols) == ["InitializeInjection", "InitializeInjectionNvtx2"]
             continue
 
-        assert [name for name in symbols if "stepscope::" not in name or "::proto::" in name] == []
+        assert [
+            name
+            for name in symbols
+            if not re.search("stepscope::|^stepscope_", name) or "::proto::" in name
+        ] == []

@@ -6,7 +6,9 @@ import resource
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from support.programs import error_of, run, stepscope, stepscope_json
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 GRAPH = """
 node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
@@ -53,11 +55,43 @@ def test_a_limit_on_the_models_memory():
     assert "y:Relu" in stepscope(*RUN, "--memory-limit", 96)
 
 
-def test_demo_fits_the_terminal_and_leaves_both_traces(tmp_path):
-    text = stepscope("demo", "--steps", 2, env=os.environ | {"COLUMNS": "70"})
-    assert max(map(len, text.split("\n\n")[1].splitlines())) <= 70
-    assert (tmp_path / "stepscope-demo" / "trace.json").exists()
-    assert len(list(tmp_path.glob("stepscope-demo/plugins/profile/*/*.xplane.pb"))) == 1
+def test_demo_fits_the_terminal_and_says_how_to_open_its_files():
+    text = stepscope("demo", "--steps", 30, env=os.environ | {"COLUMNS": "70"})
+    tables, files = text.split("To open it:")
+    assert max(map(len, tables.splitlines())) <= 70
+    assert "Trained a small CNN for 30 steps" in tables
+    assert "backward" in tables
+    assert "What `stepscope explain` says" in tables
+    for path in ("stepscope-demo/trace.json", "stepscope-demo/report.html"):
+        assert f"open {path}" in files
+
+
+def test_demo_learns_and_explain_finds_its_checkpoints(tmp_path):
+    # The limit for a slow step follows the noise, so a busy moment of the machine's can hide them.
+    for attempt in range(3):
+        logs = tmp_path / f"logs{attempt}"
+        demo = stepscope_json("demo", "--logdir", logs)
+        blamed = {
+            step["step"]
+            for step in demo["explain"]["slow_steps"]
+            if step["causes"][0]["name"] == "Checkpoint.Save"
+        }
+        if len(blamed) > 4:
+            break
+    assert len(blamed) > 4
+    assert blamed <= set(range(24, 200, 25))
+    assert demo["training"]["last_loss"] < demo["training"]["first_loss"] / 4
+    layers = {row["name"]: row for row in demo["layers"]}
+    assert all(layers[name]["forward_us"] > 0 for name in ("conv1", "pool2", "dense1"))
+
+    assert "<html" in (logs / "report.html").read_text()
+    assert len(list(logs.glob("plugins/profile/*/*.xplane.pb"))) == 1
+    events = EventAccumulator(str(logs)).Reload()
+    assert [event.step for event in events.Scalars("loss")] == list(range(200))
+    assert events.Histograms("conv2/kernel")[0].histogram_value.num == 3 * 3 * 16 * 32
+    assert "train" in {node.name for node in events.Graph().node}
+    saved = tf.train.load_checkpoint(str(logs / "checkpoints"))
+    assert saved.get_tensor("beta2_power") == pytest.approx(0.999**201, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +126,14 @@ def test_npy_files_in_every_layout(array, version, tmp_path):
 def test_mistakes_exit_2_name_the_cause_and_write_nothing(arguments, cause, tmp_path):
     assert cause in error_of(*arguments)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["graph.pbtxt", "x.npy"]
+
+
+def test_each_failed_save_is_told(tmp_path):
+    (tmp_path / "logs/report.html").mkdir(parents=True)
+    (tmp_path / "logs/plugins").touch()
+    (tmp_path / "logs/trace.json").symlink_to("/dev/full")
+    message = error_of("demo", "--steps", 1, "--logdir", "logs")
+    assert [name for name in ("trace.json", "plugins", "report.html") if name not in message] == []
 
 
 def test_one_failed_save_costs_nothing_else(tmp_path):

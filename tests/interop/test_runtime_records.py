@@ -38,6 +38,7 @@ def logged(tmp_path_factory):
         v1.global_variables_initializer()
     np.save(directory / "x.npy", case.array([8, 16, 16, 3], "f"))
     flags = ["--init=init", "--target=train", f"--feed=x={directory}/x.npy", "--steps=3"]
+    flags += ["--no-pruning", "--no-folding", "--no-identity-removal"]  # fused nodes still show
     logdir, trace = directory / "logs", directory / "trace.json"
     stepscope("run", save_graph(graph, directory), *flags, "--logdir", logdir, "-o", trace)
     [events] = logdir.glob("events.out.tfevents.*")

@@ -109,6 +109,43 @@ TEST(Decode, FallsBackOnASpansOwnNameWhenItsChunkIsGone) {
   EXPECT_EQ(trace.loss.cut_strings, 2);
 }
 
+TEST(Decode, CountsASpanThatBeganInARecordingAfterThatWasRead) {
+  constexpr std::size_t kBytes = std::size_t{1} << 20U;
+  const std::array pools = {Pool::Create(kBytes), Pool::Create(kBytes)};
+  ThreadWriter writer(0);
+  writer.BeginThread(false);
+  std::vector<Snapshot> snapshots;
+  std::vector<SpanHandle> spans;
+  for (Pool* const pool : pools) {
+    const auto epoch = static_cast<Epoch>(snapshots.size() + 1);
+    pool->Open(epoch, kBytes, TickSource::kMonotonic);
+    writer.Join(*pool, epoch);
+    for (const SpanHandle span : spans)
+      writer.WriteEvent(KindField::Pack(RecordKind::kAsyncEnd), {}, LateEndId(1, span.entry));
+    if (epoch == 1) spans.push_back(writer.Open(RecordKind::kSpan, "in time"));
+    pool->Close();
+    snapshots.push_back(RecordingView(pool->bytes()).Copy());
+    spans.push_back(writer.Open(RecordKind::kSpan, "too late"));
+  }
+  const Trace trace = internal::Decode(std::move(snapshots));
+  EXPECT_THAT(test::SpanNames(trace), ElementsAre("in time"));
+  EXPECT_EQ(trace.loss.dropped(), 1);
+}
+
+TEST(Literals, AreNotAddedAgainWhenASiteComesBackToARecording) {
+  Rig sessions;
+  Rig captures;
+  std::array<CallSite, 2> sites;
+  const auto names_in = [&](Rig& rig) {
+    return std::pair(
+        NameField::Of(rig.writer().OpenLiteral(sites[0], "a longer name").entry->head),
+        NameField::Of(rig.writer().OpenLiteral(sites[1], "a longer game").entry->head));
+  };
+  const auto first = names_in(sessions);
+  names_in(captures);
+  EXPECT_EQ(names_in(sessions), first);
+}
+
 TEST(Decode, SkipsAndCountsATornRecord) {
   Rig rig;
   rig.Close(rig.writer().Open(RecordKind::kSpan, "whole"));

@@ -1,3 +1,7 @@
+#include <sys/mman.h>
+
+#include <cstring>
+#include <ctime>
 #include <thread>
 
 #include <gmock/gmock.h>
@@ -5,6 +9,7 @@
 
 #include "profiler/step_feed.h"
 #include "tests/support/processes.h"
+#include "tests/support/queries.h"
 
 namespace stepscope::internal {
 namespace {
@@ -31,6 +36,41 @@ TEST(Step, ThatAChildInheritsIsNotItsOwn) {
     step.End();
     EXPECT_EQ(StepDurations().Cell({"inherited"}).value().num, 0);
   }));
+}
+
+TEST(Step, HasItsUsageOnlyIfThatIsAskedFor) {
+  constexpr std::size_t kPages = 64;
+  constexpr std::size_t kPageBytes = 4096;
+  Start({.step_usage = true});
+  {
+    const Step step("sleeps", 0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  {
+    const Step step("computes", 0);
+    void* const pages = mmap(nullptr, kPages * kPageBytes, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    std::memset(pages, 1, kPages * kPageBytes);
+    munmap(pages, kPages * kPageBytes);
+    for (const std::clock_t start = std::clock(); std::clock() - start < CLOCKS_PER_SEC / 50;) {
+    }
+  }
+  std::thread([step = Step("moves", 0)]() mutable { step.End(); }).join();
+  const Trace trace = Stop();
+  const auto figure = [&](std::string_view step, const char* key) {
+    return std::stoll(test::ArgsAsText(trace, test::SpanNamed(trace, step).args).at(key));
+  };
+  EXPECT_LT(figure("sleeps", "cpu_ns"), 10'000'000);
+  EXPECT_GE(figure("sleeps", "voluntary_switches"), 1);
+  EXPECT_GE(figure("computes", "cpu_ns"), 15'000'000);
+  EXPECT_GE(figure("computes", "process_cpu_ns"), 15'000'000);
+  EXPECT_GE(figure("computes", "minor_faults"), 1);
+  EXPECT_EQ(test::SpanNamed(trace, "moves").args.count, 1);
+  EXPECT_EQ(trace.loss.arguments, 0);
+
+  Start();
+  Step("plain", 0).End();
+  EXPECT_EQ(test::SpanNamed(Stop(), "plain").args.count, 1);
 }
 
 TEST(StepWatcher, SeesStepsThatEndWhileItLivesAndCountsThoseItMisses) {

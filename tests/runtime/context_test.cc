@@ -1,6 +1,9 @@
 // The eager context. tests/interop reads its RunMetadata with TensorFlow's own tools.
+#include <malloc.h>
+
 #include <future>
 #include <latch>
+#include <thread>
 #include <valarray>
 
 #include <gmock/gmock.h>
@@ -12,6 +15,7 @@
 
 #include "tests/support/errors.h"
 #include "tests/support/queries.h"
+#include "tests/support/sanitizers.h"
 #include "tests/support/tensors.h"
 
 namespace stepscope {
@@ -203,6 +207,22 @@ TEST(Async, ReturnsBeforeTheOpRunsAndOnlyOnItsThread) {
   EXPECT_NE(&test::TrackOf(trace, "Neg:Neg"), &test::TrackOf(trace, "Context.Enqueue"));
 }
 
+TEST(Async, WaitsWhileItsQueueIsFull) {
+  static std::latch gate(1);
+  RegisterOp({"Hold(x: T) -> (y: T)"}, {{[](KernelContext& kernel) {
+               gate.wait();
+               kernel.SetOutput(0, kernel.input(0));
+             }}});
+  Context context({.mode = ExecutionMode::kAsync});
+  for (int i = 0; i < 4096; ++i) context.Execute("Hold", {Floats({1})});
+  const std::jthread opener([] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    gate.count_down();
+  });
+  context.Execute("Neg", {Floats({1})});
+  EXPECT_TRUE(gate.try_wait());
+}
+
 TEST(Async, AnErrorSticksUntilItIsCleared) {
   Context context({.mode = ExecutionMode::kAsync});
   const auto failed = FailsWith(kInvalid, "op 'AddV2': shapes [2] and [3]");
@@ -292,6 +312,26 @@ TEST(Devices, ALimitNamesTheLargestHolders) {
   EXPECT_EQ(Values(context.Execute("Neg", {large})).size(), 150);
 }
 
+TEST(Devices, AreAtMost1024) {
+  ContextOptions options;
+  options.virtual_devices.resize(1024);
+  EXPECT_EQ(Context(options).LogicalDevices().size(), 1024);
+  options.virtual_devices.emplace_back();
+  EXPECT_THAT([&] { const Context context(options); }, FailsWith(kInvalid, "1024"));
+}
+
+TEST(Devices, KeepOnlySoMuchFreedMemory) {
+  if (test::kAddressSanitizer) GTEST_SKIP() << "its allocator does not answer mallinfo2";
+  const auto held_mib = [] { return (mallinfo2().uordblks + mallinfo2().hblkhd) >> 20U; };
+  Context context;
+  const std::size_t before = held_mib();
+  std::vector<EagerTensor> tensors;
+  while (tensors.size() < 48) tensors.push_back(Zeros(context, 1 << 20));
+  tensors.clear();
+  EXPECT_EQ(context.LogicalDevices()[0].bytes_in_use, 0);
+  EXPECT_NEAR(static_cast<double>(held_mib() - before), 128, 2);
+}
+
 TEST(MemoryTrace, HasEachAllocationAndWhatWasLiveAtThePeak) {
   Context context;
   const auto off = FailsWith(ErrorCode::kFailedPrecondition, "EnableMemoryTrace");
@@ -328,6 +368,16 @@ TEST(RunMetadata, IsCollectedOnlyWhileEnabled) {
   context.DisableRunMetadata();
   EXPECT_THAT([&] { context.ExportRunMetadata(); },
               FailsWith(ErrorCode::kFailedPrecondition, "EnableRunMetadata"));
+}
+
+TEST(RunMetadata, CountsTheOpsThatItHasNoRoomFor) {
+  Context context;
+  const std::vector<EagerTensor> inputs = {Floats({1})};
+  context.EnableRunMetadata();
+  for (int i = 0; i < 500'003; ++i) context.Execute("Neg", inputs);
+  const std::string bytes = context.ExportRunMetadata();
+  EXPECT_THAT(bytes.substr(bytes.rfind("_later_ops") - 2),
+              testing::ContainsRegex("^[^0-9]3_later"));
 }
 
 // A counter's or gauge's value, or a sampler's number of samples.

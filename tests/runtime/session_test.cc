@@ -274,6 +274,24 @@ TEST(Kernels, GiveAResultOrAnErrorWhateverTheirArguments) {
   EXPECT_GT(ran.size(), 120);
 }
 
+TEST(Session, EndlessLoopsOnAnyThreadCanBeCancelled) {
+  GraphBuilder root;
+  root.AddFunction(
+      test::FunctionOf("Same", [](GraphBuilder& /*body*/, const Output& x) { return x; }));
+  const Output one = root.Constant(MakeLiteral<float>({}, {1}));
+  for (const char* const name : {"a", "b"})
+    root.Op("While", {one}, {{"cond", FunctionRef{"Same"}}, {"body", FunctionRef{"Same"}}}, name);
+  Session session(root.graph(), {.inter_op_threads = 2});
+  int asked = 0;
+  const auto second_time = [&, caller = std::this_thread::get_id()] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    return ++asked == 2;
+  };
+  EXPECT_THAT([&] { session.Run({.fetches = {"a", "b"}, .should_cancel = second_time}); },
+              FailsWith(ErrorCode::kCancelled, "the run was cancelled"));
+  EXPECT_EQ(asked, 2);
+}
+
 TEST(Session, ALongChainNeedsNoStack) {
   std::vector<Node> chain = {FloatOp("0", "Identity", {"x"})};
   for (int i = 1; i <= 100'000; ++i) {
@@ -300,6 +318,35 @@ TEST(Session, ErrorsNameTheNodeAndTheCause) {
   ExpectFailure({FloatOp("a", "Relu", {})}, "a", kInvalid, "it has 0 inputs");
   ExpectFailure({FloatOp("a", "Assign", {"x", "x"})}, "a", kInvalid, "must be a variable");
   ExpectFailure({FloatOp("a", "BiasAdd", {"x", "x"})}, "a", kInvalid, "a bias of [2,2]");
+}
+
+TEST(Session, RefusesListsAndAttributesThatWouldFillTheMemory) {
+  constexpr ErrorCode kExhausted = ErrorCode::kResourceExhausted;
+  const auto unpack = [](const std::string& name, const std::string& input, int count) {
+    Node node = FloatOp(name, "Unpack", {input});
+    node.attrs["num"] = count;
+    return node;
+  };
+  ExpectFailure({unpack("a", "x", 9), unpack("b", "a", 1 << 20)}, "b", kExhausted,
+                "node 'b' (Unpack): a graph's long lists");
+
+  const auto call = [](const std::string& body) {
+    Session(Graph::FromGraphDef(R"(
+      node { name: 'call' op: 'F' attr { key: 'g' value { func { name: 'F' } } } }
+      library { function {
+        signature { name: 'F' is_stateful: true attr { name: 'g' type: 'func' } })" +
+                                body + "}}"))
+        .Run({.targets = {"call"}});
+  };
+  const std::string doubles = R"(
+      node_def { name: 'again' op: 'F' attr { key: 'g' value { func { name: 'F'
+        attr { key: 'a' value { placeholder: 'g' } }
+        attr { key: 'b' value { placeholder: 'g' } } } } } })";
+  EXPECT_THAT([&] { call(doubles); }, FailsWith(kExhausted, "over 64 KiB"));
+  const std::string names_a_list = R"(
+      node_def { name: 'a' op: 'Unpack' attr { key: 'num' value { i: 1048576 } } }
+      node_def { name: 'b' op: 'F' input: 'a:output' })";
+  EXPECT_THAT([&] { call(names_a_list); }, FailsWith(kExhausted, "names whole, as 'a:output'"));
 }
 
 TEST(Session, ChecksAttributes) {

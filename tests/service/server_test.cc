@@ -140,6 +140,19 @@ TEST_F(Serving, MonitorsOnlyTheWindowsOwnSteps) {
               testing::AllOf(HasSubstr("warm  /test/state"), HasSubstr("sleep\\x1b")));
 }
 
+TEST_F(Serving, SaysWhatAWindowHadNoRoomFor) {
+  constexpr int kSteps = 1'400'000;  // of 32 bytes each
+  const MonitorFigures figures = MonitorWhile([] {
+    for (int i = 0; i < kSteps; ++i) {
+      Step("tiny", i).End();
+      if (i % 10'000 == 0) std::this_thread::sleep_for(4ms);
+    }
+  });
+  EXPECT_EQ(figures.steps.count, kSteps);
+  EXPECT_THAT(figures.warnings, Contains(HasSubstr("no room for")));
+  EXPECT_THAT(figures.warnings, Contains(HasSubstr("a sample of a million steps")));
+}
+
 TEST_F(Serving, TellsAnIdleJobFromOneInALongStep) {
   EXPECT_THAT(ToText(client.Monitor(5ms)), HasSubstr("idle"));
   const Step step("long", 0);

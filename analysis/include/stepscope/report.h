@@ -13,15 +13,16 @@
 
 namespace stepscope {
 
-enum class GroupBy : std::uint8_t { kName, kOpType, kCategory, kThread, kDevice };
+enum class GroupBy : std::uint8_t { kName, kOpType, kCategory, kThread, kDevice, kLayer };
 
 /// To report on some steps or some time, cut the trace first: see edit.h.
 struct ReportOptions {
   GroupBy group_by = GroupBy::kName;
-  std::string name_pattern{};  ///< Counts only spans in whose name this RE2 expression is found.
-  std::string
-      track_pattern{};  ///< Likewise for their track, which is called "process/thread (tid)".
-  bool tree = false;    ///< Fills Report::tree.
+  /// Counts only spans in whose name this RE2 expression is found.
+  std::string name_pattern{};
+  /// Likewise for their track, which is called "process/thread (tid)".
+  std::string track_pattern{};
+  bool tree = false;  ///< Fills Report::tree.
 };
 
 /// The durations of some spans. Percentiles are by nearest rank, so each is a real duration.
@@ -59,6 +60,13 @@ struct MemoryRow {
   std::int64_t peak_bytes = 0;
 };
 
+/// The self time of the ops in one scope of a graph, and of the gradients of those.
+struct LayerRow {
+  std::string name;
+  std::int64_t forward_ns = 0;
+  std::int64_t backward_ns = 0;
+};
+
 /// The spans of one name that lie inside the same names.
 struct TreeRow {
   std::size_t depth = 0;  ///< 0 for a span that is inside no other.
@@ -89,6 +97,7 @@ struct Report {
   std::vector<std::string> warnings;
   ReportRow steps;  ///< All finished steps together, whatever their names.
   std::vector<ReportRow> rows;
+  std::vector<LayerRow> layers;  ///< Those that have gradients.
   std::vector<DeviceRow> devices;
   std::vector<ReportRow> kernels;  ///< With the devices' copies and collectives.
   std::vector<ReportRow> async_spans;
@@ -101,8 +110,8 @@ struct Report {
 STEPSCOPE_API Report MakeReport(const Trace& trace, const ReportOptions& options = {});
 
 struct ReportView {
-  std::size_t top =
-      0;  ///< How many rows of each list to show, and of each level of the tree; 0 for all.
+  /// How many rows of each list to show, and of each level of the tree; 0 for all.
+  std::size_t top = 0;
   std::size_t width = 100;  ///< Text is made to fit this many columns.
 };
 

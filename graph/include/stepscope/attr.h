@@ -86,9 +86,6 @@ class STEPSCOPE_API AttrValue {
   [[nodiscard]] Shape AsInts() const;
   [[nodiscard]] const std::string& AsPlaceholder() const;
 
-  /// Appends bytes that no other value gives, for use as the key of a cache.
-  void AppendKey(std::string& key) const;
-
   bool operator==(const AttrValue& other) const;
 
  private:

@@ -110,6 +110,9 @@ class STEPSCOPE_API GraphBuilder {
   /// A node that runs the initializer of each variable added so far.
   Output Initializer(const std::string& name = "init", Origin origin = Origin::current());
 
+  /// The tensor "node" or "node:1". Throws Error if there is none.
+  [[nodiscard]] Output Find(const std::string& name) const;
+
   void AddFunction(Function function);
 
   void AddToCollection(std::string_view collection, const Output& node);

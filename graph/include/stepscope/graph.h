@@ -48,9 +48,6 @@ struct Node {
   std::source_location origin{};  ///< Where a builder made it; line 0 for any other node.
 };
 
-/// "node 'name' (op)", for messages.
-STEPSCOPE_API std::string Describe(const Node& node);
-
 /// A piece of graph that is called like an op.
 struct STEPSCOPE_API Function {
   OpDef signature;

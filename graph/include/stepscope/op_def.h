@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "stepscope/api.h"
@@ -13,9 +14,6 @@
 #include "stepscope/error.h"
 
 namespace stepscope {
-
-/// The most tensors in a list of inputs or outputs, and the most elements in a `const` input.
-inline constexpr std::int64_t kMaxListLength = 1 << 20;
 
 /// An input or output. It has exactly one of `type`, `type_attr` and `type_list_attr`.
 struct ArgDef {
@@ -44,7 +42,8 @@ class ShapeContext;
 /// when sizes may be kUnknownSize. An output that it leaves unset has an unknown shape.
 using ShapeFunction = void (*)(ShapeContext&);
 
-/// Counts floating-point operations, after the shape function has run and with all sizes known.
+/// Counts floating-point operations, with all sizes known. An analysis may give it shapes that a
+/// graph declares and no shape function has seen, so it must check a rank that it relies on.
 using FlopFunction = std::int64_t (*)(const ShapeContext&);
 
 struct OpDef {
@@ -58,7 +57,7 @@ struct OpDef {
   FlopFunction flops = nullptr;
 };
 
-/// An op as its author writes it. docs/extending.md has the grammar of a signature:
+/// An op as its author writes it. docs/ops.md has the grammar of a signature:
 ///
 ///     Scale(x: T) -> (y: T) where T: {float32, float64}, factor: float = 2
 struct OpSpec {
@@ -68,14 +67,11 @@ struct OpSpec {
   FlopFunction flops = nullptr;
 };
 
-/// Throws Error if the signature is ill-formed.
-STEPSCOPE_API OpDef ParseOp(const OpSpec& spec);
-
-/// The op's signature, as ParseOp() reads it.
+/// The op's signature, in the grammar of OpSpec.
 STEPSCOPE_API std::string SignatureOf(const OpDef& op);
 
-/// Adds an op to the process's registry. Throws Error if its name is taken. To run it too, use
-/// RegisterOp() of kernel.h instead.
+/// Adds an op to the process's registry. Throws Error if its signature is ill-formed or its name is
+/// taken. To run it too, use RegisterOp() of kernel.h instead.
 STEPSCOPE_API const OpDef& DefineOp(const OpSpec& spec);
 
 /// Null if there is no such op. The result lasts as long as the process.
@@ -89,6 +85,14 @@ STEPSCOPE_API std::vector<const OpDef*> ListOps();
 STEPSCOPE_API std::string SerializeOpList(std::string_view name = {});
 STEPSCOPE_API std::string SerializeApiDefs(std::string_view name = {});
 
+class CheckedNode;
+
+namespace internal {
+/// Throws Error for the wrong number of inputs, or a missing, unknown or unsuitable attribute.
+STEPSCOPE_API CheckedNode CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
+                                    std::size_t input_count);
+}  // namespace internal
+
 /// One use of an op, with every attribute checked and filled in. It borrows the op.
 class STEPSCOPE_API CheckedNode {
  public:
@@ -96,9 +100,6 @@ class STEPSCOPE_API CheckedNode {
     DType dtype;
     const ArgDef* arg;
   };
-
-  /// Throws Error for the wrong number of inputs, or a missing, unknown or unsuitable attribute.
-  CheckedNode(std::string name, const OpDef& op, const Attrs& attrs, std::size_t input_count);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const OpDef& op() const { return *op_; }
@@ -112,10 +113,11 @@ class STEPSCOPE_API CheckedNode {
   [[nodiscard]] const std::vector<Port>& inputs() const { return inputs_; }
   [[nodiscard]] const std::vector<Port>& outputs() const { return outputs_; }
 
-  /// Throws Error unless input `index` may be of this type.
-  void CheckInputType(std::size_t index, DType dtype) const;
-
  private:
+  friend CheckedNode internal::CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
+                                         std::size_t input_count);
+  CheckedNode(std::string name, const OpDef& op) : name_(std::move(name)), op_(&op) {}
+
   [[nodiscard]] std::vector<Port> Expand(const std::vector<ArgDef>& args) const;
 
   std::string name_;

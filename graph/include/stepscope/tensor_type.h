@@ -25,6 +25,8 @@ enum class DType : std::int32_t {
   kInt64 = 9,
   kBool = 10,
   kResource = 20,  ///< A handle to a variable.
+  kVariant = 21,   ///< A list of tensors.
+  kUint64 = 23,    ///< Only for the key and the counter of a stateless random op.
 };
 
 template <typename T>

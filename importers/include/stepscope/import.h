@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "stepscope/api.h"
+#include "stepscope/edit.h"
 #include "stepscope/error.h"
 #include "stepscope/trace.h"
 
@@ -51,8 +52,20 @@ struct ImportedTrace {
 STEPSCOPE_API ImportedTrace ParseTrace(std::string_view bytes, const ReadOptions& options = {});
 
 /// Reads a file, standard input ("-") or a directory. Of a TensorBoard log directory it reads each
-/// host's file in the latest run, and of any other directory each trace. Merge() makes them one.
+/// host's file in the latest run, and of any other directory each trace. A trace that states
+/// no rank takes the one in its file's name, as in rank3.json.
 STEPSCOPE_API std::vector<ImportedTrace> LoadTraces(const std::string& path,
                                                     const ReadOptions& options = {});
+
+/// One trace, as Merge() makes it. Its format is "mixed" if theirs differ.
+STEPSCOPE_API ImportedTrace MergeImported(std::vector<ImportedTrace> traces,
+                                          Alignment alignment = Alignment::kClock);
+
+/// Reads traces of several runs of a job, and visits each run. A TensorBoard log directory is one
+/// run. So are the first files of each rank in a directory, and then the second ones. Any other
+/// file is a run of its own.
+STEPSCOPE_API void ForEachRun(const std::vector<std::string>& paths, const ReadOptions& options,
+                              const std::function<void(ImportedTrace& run)>& visit,
+                              Alignment alignment = Alignment::kClock);
 
 }  // namespace stepscope

@@ -7,6 +7,9 @@
 // A metric is registered for as long as its object lives. Constructors and Cell() throw Error;
 // updates never throw. Everything may be used from any thread. A cell is a handle to one series:
 // copy it, keep it, share it. Once its metric is gone, updating it does no harm and has no effect.
+//
+// A name is made of letters, digits and `_/.:-`. It must differ from the registry's other names
+// even as Prometheus spells them. Label names are identifiers.
 #pragma once
 
 #include <atomic>
@@ -29,6 +32,7 @@ namespace stepscope {
 
 namespace internal {
 class Metric;
+class MetricBase;
 class Registry;
 }  // namespace internal
 
@@ -45,7 +49,7 @@ class STEPSCOPE_API MetricRegistry {
   [[nodiscard]] std::vector<MetricSnapshot> Collect() const;
 
  private:
-  friend class MetricBase;
+  friend class internal::MetricBase;
   std::shared_ptr<internal::Registry> registry_;
 };
 
@@ -75,9 +79,9 @@ STEPSCOPE_API Buckets ExponentialBuckets(double scale, double growth, int count)
 
 inline Buckets ExplicitBuckets(std::vector<double> limits) { return Buckets(std::move(limits)); }
 
-/// What all metrics share. A name is made of letters, digits and `_/.:-`, as in "/app/requests".
-/// It must differ from the registry's other names even as Prometheus spells them. Label names are
-/// identifiers.
+namespace internal {
+
+/// What all metrics share. Its public members, and LabelledMetric's, are theirs.
 class STEPSCOPE_API MetricBase {
  public:
   MetricBase(const MetricBase&) = delete;
@@ -86,21 +90,19 @@ class STEPSCOPE_API MetricBase {
   [[nodiscard]] MetricSnapshot Collect() const;
 
  protected:
-  MetricBase(std::shared_ptr<internal::Metric> metric, const MetricRegistry& registry);
+  MetricBase(std::shared_ptr<Metric> metric, const MetricRegistry& registry);
   ~MetricBase();
 
-  [[nodiscard]] internal::Metric& metric() const noexcept { return *metric_; }
+  [[nodiscard]] Metric& metric() const noexcept { return *metric_; }
 
  private:
-  std::shared_ptr<internal::Metric> metric_;
-  std::shared_ptr<internal::Registry> registry_;
+  std::shared_ptr<Metric> metric_;
+  std::shared_ptr<Registry> registry_;
 };
 
-namespace internal {
 /// Finds or adds a series, and returns the cell that it holds.
 STEPSCOPE_API const void* FindCell(Metric& metric, const std::string_view* labels,
                                    std::size_t count);
-}  // namespace internal
 
 /// A metric with a series for each combination of label values.
 template <typename CellType>
@@ -123,12 +125,14 @@ class LabelledMetric : public MetricBase {
 
  private:
   [[nodiscard]] CellType Find(const std::string_view* labels, std::size_t count) const {
-    return *static_cast<const CellType*>(internal::FindCell(metric(), labels, count));
+    return *static_cast<const CellType*>(FindCell(metric(), labels, count));
   }
 };
 
+}  // namespace internal
+
 /// A total that only grows.
-class STEPSCOPE_API Counter : public LabelledMetric<CounterCell> {
+class STEPSCOPE_API Counter : public internal::LabelledMetric<CounterCell> {
  public:
   Counter(std::string name, std::string description, std::vector<std::string> label_names = {},
           const MetricOptions& options = {});
@@ -136,7 +140,7 @@ class STEPSCOPE_API Counter : public LabelledMetric<CounterCell> {
 
 /// A value that is set. Use it by the four names below.
 template <typename Value>
-class STEPSCOPE_API Gauge : public LabelledMetric<GaugeCell<Value>> {
+class STEPSCOPE_API Gauge : public internal::LabelledMetric<GaugeCell<Value>> {
  public:
   Gauge(std::string name, std::string description, std::vector<std::string> label_names = {},
         const MetricOptions& options = {});
@@ -149,21 +153,21 @@ using StringGauge = Gauge<std::string>;
 /// A gauge whose value is asked for whenever metrics are collected, on the collecting thread, one
 /// call at a time. If `read` throws, the value is left out and counted as refused. The destructor
 /// waits for a call in progress.
-class STEPSCOPE_API CallbackGauge : public MetricBase {
+class STEPSCOPE_API CallbackGauge : public internal::MetricBase {
  public:
   CallbackGauge(std::string name, std::string description, std::function<double()> read,
                 const MetricOptions& options = {});
 };
 
 /// The same for a total that is kept elsewhere.
-class STEPSCOPE_API CallbackCounter : public MetricBase {
+class STEPSCOPE_API CallbackCounter : public internal::MetricBase {
  public:
   CallbackCounter(std::string name, std::string description, std::function<double()> read,
                   const MetricOptions& options = {});
 };
 
 /// A distribution of samples.
-class STEPSCOPE_API Sampler : public LabelledMetric<SamplerCell> {
+class STEPSCOPE_API Sampler : public internal::LabelledMetric<SamplerCell> {
  public:
   Sampler(std::string name, std::string description, const Buckets& buckets,
           std::vector<std::string> label_names = {}, const MetricOptions& options = {});

@@ -81,6 +81,9 @@ struct FlightRecorderOptions {
 
   FlightTriggers triggers{};
   GpuOptions gpu{};
+
+  /// As ProfilerOptions::step_usage.
+  bool step_usage = false;
 };
 
 /// Keeps the latest events of all threads for as long as it lives. Sessions, captures and the

@@ -51,6 +51,10 @@ struct ProfilerOptions {
   bool force_monotonic_clock = false;
 
   GpuOptions gpu{};
+
+  /// Gives each step its CPU time, context switches and page faults as arguments, so that `explain`
+  /// can tell computing from waiting. It costs six system calls a step.
+  bool step_usage = false;
 };
 
 /// Starts recording on all threads. Throws AlreadyRunningError, which leaves the running session as

@@ -38,40 +38,48 @@
 
 namespace stepscope {
 
+namespace internal {
+
+/// The numbers are stored in recordings.
+enum class ArgType : std::uint8_t { kInt = 0, kUint = 1, kDouble = 2, kBool = 3, kText = 4 };
+
+struct StoredArg {
+  ArgType type = ArgType::kText;
+  std::uint64_t bits = 0;
+  std::string_view text;
+};
+
+}  // namespace internal
+
 /// The value of an argument: an integer, a floating-point number, a bool or borrowed text.
 class ArgValue {
  public:
-  /// The numbers are stored in recordings.
-  enum class Type : std::uint8_t { kInt = 0, kUint = 1, kDouble = 2, kBool = 3, kText = 4 };
-
   // NOLINTBEGIN(google-explicit-constructor): callers write plain values
   template <typename Number, std::enable_if_t<std::is_arithmetic_v<Number>, bool> = true>
   ArgValue(Number number) noexcept {
+    using internal::ArgType;
     if constexpr (std::is_floating_point_v<Number>) {
-      type_ = Type::kDouble;
+      stored_.type = ArgType::kDouble;
       const auto wide = static_cast<double>(number);
-      std::memcpy(&bits_, &wide, sizeof(wide));
+      std::memcpy(&stored_.bits, &wide, sizeof(wide));
     } else if constexpr (std::is_signed_v<Number>) {
-      type_ = Type::kInt;
-      bits_ = static_cast<std::uint64_t>(std::int64_t{number});
+      stored_.type = ArgType::kInt;
+      stored_.bits = static_cast<std::uint64_t>(std::int64_t{number});
     } else {
-      type_ = std::is_same_v<Number, bool> ? Type::kBool : Type::kUint;
-      bits_ = static_cast<std::uint64_t>(number);
+      stored_.type = std::is_same_v<Number, bool> ? ArgType::kBool : ArgType::kUint;
+      stored_.bits = static_cast<std::uint64_t>(number);
     }
   }
-  ArgValue(std::string_view text) noexcept : text_(text) {}
-  ArgValue(const std::string& text) noexcept : text_(text) {}
-  ArgValue(const char* text) noexcept : text_(text == nullptr ? "" : text) {}
+  ArgValue(std::string_view text) noexcept { stored_.text = text; }
+  ArgValue(const std::string& text) noexcept { stored_.text = text; }
+  ArgValue(const char* text) noexcept { stored_.text = text == nullptr ? "" : text; }
   // NOLINTEND(google-explicit-constructor)
 
-  [[nodiscard]] Type type() const noexcept { return type_; }
-  [[nodiscard]] std::uint64_t bits() const noexcept { return bits_; }
-  [[nodiscard]] std::string_view text() const noexcept { return text_; }
+  /// For the recorder.
+  [[nodiscard]] const internal::StoredArg& stored() const noexcept { return stored_; }
 
  private:
-  Type type_ = Type::kText;
-  std::uint64_t bits_ = 0;
-  std::string_view text_;
+  internal::StoredArg stored_;
 };
 
 namespace internal {
@@ -91,6 +99,17 @@ struct SpanHandle {
 
 struct Series;
 
+/// A thread's totals when a step began.
+struct StepUsage {
+  bool measured = false;
+  std::int64_t cpu_ns = 0;
+  std::int64_t process_cpu_ns = 0;
+  std::int64_t voluntary_switches = 0;
+  std::int64_t involuntary_switches = 0;
+  std::int64_t minor_faults = 0;
+  std::int64_t major_faults = 0;
+};
+
 /// Null `series` means that the step has ended.
 struct StepTimer {
   const Series* series = nullptr;
@@ -98,6 +117,7 @@ struct StepTimer {
   std::int64_t number = 0;
   std::int64_t start_ns = 0;
   std::uint32_t forks = 0;
+  StepUsage usage;
 };
 
 /// The highest level being recorded, or 0.
@@ -110,6 +130,7 @@ STEPSCOPE_API SpanHandle BeginStep(std::string_view name, std::int64_t number) n
 STEPSCOPE_API void AddArg(SpanHandle span, std::string_view key, const ArgValue& value) noexcept;
 STEPSCOPE_API void EndSpan(SpanHandle span) noexcept;
 STEPSCOPE_API StepTimer StartStepTimer(std::string_view name, std::int64_t number) noexcept;
+STEPSCOPE_API void AddStepUsage(SpanHandle span, const StepTimer& timer) noexcept;
 STEPSCOPE_API void StopStepTimer(const StepTimer& timer) noexcept;
 
 }  // namespace internal
@@ -208,6 +229,7 @@ class Step {
 
   /// As Span::End().
   void End() noexcept {
+    if (timer_.usage.measured && span_.recording()) internal::AddStepUsage(span_.handle_, timer_);
     span_.End();
     if (timer_.series != nullptr) internal::StopStepTimer(std::exchange(timer_, {}));
   }

@@ -57,6 +57,21 @@ struct LogicalDevice {
   std::int64_t bytes_in_use;
 };
 
+/// How graphs and functions are simplified before they run. docs/runtime.md has the rules.
+struct GraphPasses {
+  /// Leaves out nodes that have no effect and whose results nothing reads.
+  bool prune = true;
+
+  /// Computes once what is the same in every run.
+  bool fold_constants = true;
+
+  /// Leaves out nodes that only pass a tensor on.
+  bool remove_identities = true;
+
+  /// Has a matrix product or convolution do the bias, scaling and activation that follow it.
+  bool fuse = true;
+};
+
 struct ContextOptions {
   /// The logical devices, from CPU:0 on. With none, there is one with no limit.
   std::vector<VirtualDevice> virtual_devices{};
@@ -65,6 +80,8 @@ struct ContextOptions {
   /// the calling thread, and 0 is one for each core. Threads start when they are first needed.
   int inter_op_threads = 0;
   int intra_op_threads = 0;
+
+  GraphPasses passes{};
 
   /// What each thread starts with.
   ExecutionMode mode = ExecutionMode::kSync;

@@ -1,7 +1,6 @@
 // The code that computes an op, and how to add ops of your own.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -9,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "stepscope/api.h"
@@ -19,14 +19,13 @@ namespace stepscope {
 
 namespace internal {
 struct Invocation;
-}
+class Operation;
+}  // namespace internal
 
 /// One execution of a node. The inputs are of the signature's types, and the shape function has
 /// accepted them. A kernel must give every output a value, or throw Error.
 class STEPSCOPE_API KernelContext final : public ShapeContext {
  public:
-  explicit KernelContext(internal::Invocation& invocation);
-
   [[nodiscard]] const Tensor& input(std::size_t index) const { return inputs_[index]; }
 
   /// The input itself, which is empty afterwards.
@@ -69,10 +68,12 @@ class STEPSCOPE_API KernelContext final : public ShapeContext {
   void SetOutputShape(std::size_t index, const Shape& shape) override;
   [[nodiscard]] const Shape& OutputShape(std::size_t index) const override;
 
-  /// For the built-in kernels.
-  [[nodiscard]] internal::Invocation& invocation() const { return *invocation_; }
-
  private:
+  friend struct internal::Invocation;
+  friend class internal::Operation;
+
+  explicit KernelContext(internal::Invocation& invocation);
+
   void ParallelForRanges(std::int64_t count, std::int64_t cost,
                          const std::function<void(std::int64_t, std::int64_t)>& body);
   void* FindState(const std::function<std::shared_ptr<void>()>& make);

@@ -1,6 +1,7 @@
 // Runs TensorFlow graphs on the CPU, with every op and allocation recorded by the profiler.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -9,6 +10,7 @@
 #include "stepscope/api.h"
 #include "stepscope/context.h"
 #include "stepscope/graph.h"
+#include "stepscope/saved_model.h"
 #include "stepscope/tensor.h"
 
 namespace stepscope {
@@ -18,6 +20,10 @@ struct RunRequest {
   std::map<std::string, Tensor> feeds{};  ///< Values that take the place of tensors of the graph.
   std::vector<std::string> fetches{};     ///< Tensors to return.
   std::vector<std::string> targets{};     ///< Nodes to run for their effect.
+
+  /// Asked on the calling thread, between nodes and at most every 50 ms. If it says yes or throws,
+  /// the run ends with kCancelled once the nodes that have begun are done.
+  std::function<bool()> should_cancel{};
 };
 
 struct TracedRun {
@@ -34,6 +40,9 @@ class STEPSCOPE_API Session {
   /// With the devices, threads, functions and seed of a context, which it may outlive.
   Session(Graph graph, const Context& context);
 
+  /// Restores the model's variables too. Feed and fetch the tensors of its `inputs` and `outputs`.
+  explicit Session(const SavedModel& model, const ContextOptions& options = {});
+
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   ~Session();
@@ -49,6 +58,18 @@ class STEPSCOPE_API Session {
 
   /// The same, with each node's time and memory and the graph that was executed.
   TracedRun RunWithFullTrace(const RunRequest& request);
+
+  /// The value of each of the graph's variables, by the name of its node. Throws Error if one has
+  /// none. A run on another thread may change some before they are read, and some after.
+  std::map<std::string, Tensor> ReadVariables();
+
+  /// Writes those as WriteCheckpoint() does.
+  void Save(const std::string& prefix);
+
+  /// Sets each variable to the tensor of its name in a checkpoint, which is given as for a
+  /// CheckpointReader. With `keys`, sets only those variables, to the tensors that it names. Throws
+  /// Error, naming the variable and the tensor, and then changes none.
+  void Restore(const std::string& checkpoint, const std::map<std::string, std::string>& keys = {});
 
  private:
   class State;

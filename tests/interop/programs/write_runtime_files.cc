@@ -1,12 +1,19 @@
-// With no arguments, writes into the current directory what only the C++ API can make. With
-// PREFIX GRAPH, imports that graph under the prefix and prints the result as a GraphDef.
+// With no arguments, writes into the current directory what only the C++ API can make. Otherwise it
+// imports a graph, changes it, and prints the result as a GraphDef:
+//
+//     PREFIX GRAPH          puts it under the prefix
+//     gradients GRAPH       for each line "NAME Y WEIGHT X..." of stdin, adds gradients "NAME/0"
+//     and on train GRAPH RULE      adds "train", which minimises "loss", and "init_slots"
 #include <fstream>
 #include <iostream>
+#include <map>
+#include <sstream>
 #include <string>
 #include <vector>
 
 #include <stepscope/builder.h>
 #include <stepscope/export.h>
+#include <stepscope/gradients.h>
 #include <stepscope/profiler.h>
 #include <stepscope/session.h>
 
@@ -77,14 +84,58 @@ void WriteEagerRecords() {
   Write("second_export.pb", context.ExportRunMetadata());
 }
 
+// A use of an op that has no gradient gets the node "NAME/refused" instead.
+void AddGradients(GraphBuilder& root, const std::string& line) {
+  std::istringstream words(line);
+  std::string name;
+  std::string y;
+  std::string weight;
+  words >> name >> y >> weight;
+  std::vector<Output> xs;
+  for (std::string x; words >> x;) xs.push_back(root.Find(x));
+  try {
+    int number = 0;
+    for (const auto& gradient : Gradients(root, {root.Find(y)}, xs, {root.Find(weight)})) {
+      if (gradient) root.Op("Identity", {*gradient}, {}, name + "/" + std::to_string(number));
+      ++number;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnimplemented) throw;
+    root.Op("NoOp", {}, {}, name + "/refused");
+  }
+}
+
+void AddTraining(GraphBuilder& root, const std::string& rule) {
+  const std::map<std::string, Optimizer> optimizers = {
+      {"sgd", Sgd{.learning_rate = 0.05}},
+      {"momentum", Sgd{.learning_rate = 0.05, .momentum = 0.9}},
+      {"nesterov", Sgd{.learning_rate = 0.05, .momentum = 0.9, .nesterov = true}},
+      {"adam", Adam{.learning_rate = 0.05, .epsilon = 1e-3}}};
+  MinimizeOptions options;
+  for (const Node& node : root.graph().nodes()) {
+    if (node.op == "VarHandleOp") options.variables.push_back(root.Find(node.name));
+  }
+  Minimize(root, root.Find("loss"), optimizers.at(rule), options);
+  root.Initializer("init_slots");
+}
+
+std::string Changed(const std::vector<std::string>& arguments) {
+  const std::string& how = arguments[0];
+  GraphBuilder root;
+  root.Import(Graph::Load(arguments.at(1)),
+              {.prefix = how == "gradients" || how == "train" ? "" : how});
+  for (std::string line; how == "gradients" && std::getline(std::cin, line);)
+    AddGradients(root, line);
+  if (how == "train") AddTraining(root, arguments.at(2));
+  return root.graph().ToGraphDef();
+}
+
 }  // namespace
 }  // namespace stepscope
 
 int main(int argc, char** argv) try {
-  if (argc == 3) {
-    stepscope::GraphBuilder builder;
-    builder.Import(stepscope::Graph::Load(argv[2]), {.prefix = argv[1]});
-    std::cout << builder.graph().ToGraphDef();
+  if (argc > 1) {
+    std::cout << stepscope::Changed({argv + 1, argv + argc});
   } else {
     stepscope::WriteBuiltGraph();
     stepscope::WriteEagerRecords();

@@ -478,6 +478,13 @@ def strided_slice(op, case):
         return call(op, index(x.shape.as_list()), begin, end, steps, y, **masks)
 
 
+@maker("MatrixBandPart")
+def band(op, case):
+    shape, index = case.shape((2, 3)), case.pick(INDICES)
+    widths = [index(case.pick(range(-1, size + 1))) for size in shape[-2:]]
+    return call(op, case.values(shape, case.pick(ALL)), *widths)
+
+
 @maker("Tile")
 def tile(op, case):
     shape = case.shape()
@@ -548,3 +555,39 @@ def seeded(op, case):
         high = case.pick([10, np.iinfo(index).max])
         return call(op, case.index(case.shape()), index(-9), index(high), **seeds)
     return call(op, case.index(case.shape()), dtype=case.pick(FLOATS), **seeds)
+
+
+@maker("StatelessRandomGetKeyCounter", "StatelessRandomUniformV2", "StatelessRandomNormalV2")
+def keyed(op, case):
+    seed = case.index([case.pick([0, -3, 2**31 - 1]), case.pick([1, -(2**31)])])
+    key, counter = call("StatelessRandomGetKeyCounter", seed)
+    op = op.replace("GetKeyCounter", "UniformV2")
+    shape = case.index(case.shape())
+    return call(op, shape, key, counter, case.pick([1, 3]), dtype=case.pick(FLOATS))
+
+
+@maker("EmptyTensorList", "TensorListReserve", "TensorListFromTensor", "TensorListStack")
+@maker("TensorListGetItem", "TensorListSetItem", "TensorListPushBack", "TensorListPopBack")
+@maker("TensorListLength")
+def lists(op, case):
+    """Each version of the list is read after the next has been made from it."""
+    dtype, shape, length = case.pick(NUMBERS), case.shape((0, 1, 2)), case.pick([1, 2, 5])
+    declared = np.int32(case.pick([-1, shape, [-1] * len(shape)]))
+    if op == "EmptyTensorList":
+        empty = call(op, declared, -1, dtype)
+        first, length = call("TensorListPushBack", empty, case.values(shape, dtype)), 1
+    elif op == "TensorListReserve" or case.flip():
+        first = call("TensorListReserve", declared, length, dtype)
+    else:
+        first = call("TensorListFromTensor", case.values([length, *shape], dtype), declared)
+    grows = case.flip()
+    index = case.pick(range(length + 2 * grows))
+    second = call("TensorListSetItem", first, index, case.values(shape, dtype), grows)
+    third, popped = call("TensorListPopBack", second, np.int32(shape), dtype)
+    fourth = call("TensorListPushBack", third, case.values(shape, dtype))
+    return [
+        popped,
+        call("TensorListLength", third),
+        call("TensorListGetItem", second, case.pick(range(length)), declared, dtype),
+        *(call("TensorListStack", each, np.int32(shape), dtype) for each in (first, third, fourth)),
+    ]

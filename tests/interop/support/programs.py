@@ -11,7 +11,11 @@ ROOT = Path(__file__).parents[3]
 BUILD = ROOT / "build"
 BIN = BUILD / "bin"
 CORPUS = ROOT.parent / "shared" / "corpus"
+PLANTED = ROOT.parent / "shared" / "planted"
 
+needs_planted = pytest.mark.skipif(
+    not PLANTED.is_dir(), reason="the traces with planted faults are not beside the checkout"
+)
 needs_corpus = pytest.mark.skipif(
     not CORPUS.is_dir(), reason="the corpus of recorded files is not beside the checkout"
 )

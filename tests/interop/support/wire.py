@@ -9,13 +9,14 @@ def varint(number):
 
 
 def encode(fields):
-    """From {number: int, str or dict}."""
+    """From {number: int, str, bytes or dict}."""
     message = b""
     for number, value in fields.items():
         if isinstance(value, int):
             message += varint(number << 3) + varint(value)
         else:
-            data = encode(value) if isinstance(value, dict) else value.encode()
+            data = encode(value) if isinstance(value, dict) else value
+            data = data.encode() if isinstance(data, str) else data
             message += varint(number << 3 | 2) + varint(len(data)) + data
     return message
 

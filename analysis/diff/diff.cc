@@ -1,0 +1,270 @@
+#include "stepscope/diff.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+
+#include "analysis/diff/span_changes.h"
+#include "analysis/figures.h"
+#include "analysis/steps/statistics.h"
+#include "base/invalid_argument.h"
+
+namespace stepscope {
+namespace {
+
+using internal::Estimate;
+using internal::InvalidArgument;
+using internal::Reading;
+using internal::RunFigures;
+using internal::SeriesFigures;
+using internal::Sides;
+
+// Among runs that are otherwise alike, one that took over twice or under half as long is set aside.
+// It would drown what the others say.
+std::vector<RunTimes> TimesOf(const std::vector<MeasuredRun>& runs,
+                              const std::vector<const SeriesFigures*>& series) {
+  std::vector<RunTimes> times;
+  std::vector<std::int64_t> medians_ns;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    medians_ns.push_back(std::llround(series[i]->median.ns));
+    times.push_back({.label = RunFigures::Of(runs[i]).label,
+                     .median_ns = medians_ns.back(),
+                     .steps_ns = series[i]->steps_ns});
+  }
+  const auto distance = [middle_ns = internal::Median(medians_ns)](const RunTimes& run) {
+    const double ratio = internal::Fraction(run.median_ns, middle_ns);
+    return std::max(ratio, 1 / ratio);
+  };
+  const auto count_beyond = [&](double factor) {
+    return std::ranges::count_if(times,
+                                 [&](const RunTimes& run) { return distance(run) > factor; });
+  };
+  constexpr double kFar = 2;
+  constexpr double kNear = 1.2;
+  if (count_beyond(kFar) == count_beyond(kNear) && 4 * count_beyond(kFar) <= std::ssize(times)) {
+    for (RunTimes& run : times) run.set_aside = distance(run) > kFar;
+  }
+  return times;
+}
+
+Estimate EstimateOf(const Sides& sides, Reading SeriesFigures::* which,
+                    const DiffOptions& options) {
+  const auto readings = [&](const std::vector<const SeriesFigures*>& runs) {
+    std::vector<Reading> each;
+    each.reserve(runs.size());
+    for (const SeriesFigures* run : runs) each.push_back(run->*which);
+    return each;
+  };
+  return {readings(sides.base), readings(sides.changed), options.assumed_noise};
+}
+
+// A change in everything at once is what a noisy machine makes, so its whole interval must pass the
+// threshold. One that lies in a single span need only be told from no change.
+Verdict Judge(const TimeChange& time, const internal::SpanChanges& spans, double threshold) {
+  const double limit = 1 + threshold;
+  const double least_ns = threshold * time.base_ns;
+  if (time.low > limit || (time.low > 1 && time.ratio > limit && spans.local_growth_ns > least_ns))
+    return Verdict::kSlower;
+  if (time.high < 1 / limit ||
+      (time.high < 1 && time.ratio < 1 / limit && spans.local_saving_ns > least_ns))
+    return Verdict::kFaster;
+  return time.low >= 1 / limit && time.high <= limit ? Verdict::kSame : Verdict::kInconclusive;
+}
+
+std::size_t RunsToSettle(const Estimate& estimate, const internal::SpanChanges& spans, double tail,
+                         double threshold) {
+  TimeChange time = ChangeOf(estimate, tail);
+  std::size_t more = 1;
+  for (; more < StepDiff::kManyRuns; ++more) {
+    const double margin = estimate.Margin(tail, more);
+    time.low = time.ratio / margin;
+    time.high = time.ratio * margin;
+    if (Judge(time, spans, threshold) != Verdict::kInconclusive) break;
+  }
+  return more;
+}
+
+// Takes in the time between steps, if that has changed by enough to matter.
+Sides WithGapsIfChanged(const Sides& steps, double threshold) {
+  Sides whole = steps;
+  std::vector<std::int64_t> gaps_ns;
+  for (std::vector<const SeriesFigures*>* side : {&whole.base, &whole.changed}) {
+    std::vector<std::int64_t> each_ns;
+    for (const SeriesFigures*& run : *side) {
+      const SeriesFigures* const alone =
+          std::exchange(run, run->with_gaps ? run->with_gaps.get() : run);
+      each_ns.push_back(std::llround(run->median.ns - alone->median.ns));
+    }
+    gaps_ns.push_back(internal::Median(std::move(each_ns)));
+  }
+  const bool idles = std::ranges::any_of(steps.base, &SeriesFigures::idles) &&
+                     std::ranges::any_of(steps.changed, &SeriesFigures::idles);
+  const double change =
+      internal::Fraction(std::abs(gaps_ns[1] - gaps_ns[0]), steps.base[0]->median.ns);
+  return !idles && change > threshold / 2 ? whole : steps;
+}
+
+struct Compared {
+  StepDiff steps;
+  internal::SpanChanges spans;
+};
+
+class Comparison {
+ public:
+  Comparison(const std::vector<MeasuredRun>& base, const std::vector<MeasuredRun>& changed,
+             const DiffOptions& options)
+      : base_(&base), changed_(&changed), options_(&options) {
+    for (const auto& [runs, side] :
+         {std::pair(&base, &Sides::base), std::pair(&changed, &Sides::changed)}) {
+      for (const MeasuredRun& run : *runs) {
+        const RunFigures& figures = RunFigures::Of(run);
+        for (const SeriesFigures& series : figures.series)
+          (by_name_[series.name].*side).push_back(&series);
+        for (const std::string& warning : figures.warnings)
+          diff_.warnings.push_back(figures.label + ": " + warning);
+      }
+    }
+  }
+
+  Diff Run() && {
+    const std::vector<const Sides*> shared = SharedSeries();
+    std::optional<Compared> worst;
+    for (const Sides* sides : shared) {
+      Compared compared = CompareSeries(WithGapsIfChanged(*sides, options_->threshold),
+                                        internal::kTail / static_cast<double>(shared.size()));
+      // Only a regression puts other steps before the main ones.
+      if (!worst || (compared.steps.verdict == Verdict::kSlower &&
+                     worst->steps.verdict != Verdict::kSlower)) {
+        diff_.steps.insert(diff_.steps.begin(), compared.steps);
+        worst = std::move(compared);
+      } else {
+        diff_.steps.push_back(std::move(compared.steps));
+      }
+    }
+    diff_.threshold = options_->threshold;
+    if (worst) {
+      diff_.changes = std::move(worst->spans.changes);
+      diff_.spans = std::move(worst->spans.spans);
+      diff_.appeared = std::move(worst->spans.appeared);
+      diff_.vanished = std::move(worst->spans.vanished);
+    }
+    return std::move(diff_);
+  }
+
+ private:
+  [[nodiscard]] bool InEveryRun(const Sides& sides) const {
+    return sides.base.size() == base_->size() && sides.changed.size() == changed_->size();
+  }
+
+  std::vector<const Sides*> SharedSeries() {
+    const RunFigures& first = RunFigures::Of((*base_)[0]);
+    diff_.source = first.source;
+    const bool guessed =
+        first.source == StepSource::kRepeating || first.source == StepSource::kNone;
+    std::vector<const Sides*> shared;
+    for (const SeriesFigures& series : first.series) {
+      const Sides& sides = by_name_.at(series.name);
+      if (!InEveryRun(sides)) continue;
+      shared.push_back(&sides);
+      if (!guessed) continue;
+      if (&series == &first.series.back()) diff_.source = StepSource::kNone;
+      return shared;
+    }
+    if (shared.empty()) throw NothingShared();
+    for (const auto& [name, sides] : by_name_) {
+      if (!InEveryRun(sides))
+        diff_.warnings.push_back(
+            fmt::format("not every run has '{}' steps, so they are not compared", name));
+    }
+    return shared;
+  }
+
+  [[nodiscard]] Error NothingShared() const {
+    const RunFigures& first = RunFigures::Of((*base_)[0]);
+    const RunFigures* other = &first;
+    for (const auto* runs : {base_, changed_}) {
+      for (const MeasuredRun& run : *runs) {
+        if (RunFigures::Of(run).series[0].name != first.series[0].name)
+          other = &RunFigures::Of(run);
+      }
+    }
+    return InvalidArgument(
+        "the runs share no steps: {} has '{}' and {} has '{}'. --step NAME "
+        "compares by any span that all of them have",
+        first.label, first.series[0].name, other->label, other->series[0].name);
+  }
+
+  std::vector<const SeriesFigures*> Counting(const std::vector<RunTimes>& times,
+                                             const std::vector<const SeriesFigures*>& series) {
+    std::vector<const SeriesFigures*> counting;
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      if (!times[i].set_aside) {
+        counting.push_back(series[i]);
+        continue;
+      }
+      diff_.warnings.push_back(fmt::format(
+          "{} is set aside: its '{}' steps take {}, far from those of the other runs on "
+          "its side. If that may be the change's doing, look at it with explain",
+          times[i].label, series[i]->name, internal::Time(times[i].median_ns)));
+    }
+    return counting;
+  }
+
+  Compared CompareSeries(const Sides& all, double tail) {
+    StepDiff steps;
+    steps.name = std::max(all.base[0]->name, all.changed[0]->name);  // one may say that it has gaps
+    steps.base_runs = TimesOf(*base_, all.base);
+    steps.new_runs = TimesOf(*changed_, all.changed);
+    const Sides sides{.base = Counting(steps.base_runs, all.base),
+                      .changed = Counting(steps.new_runs, all.changed)};
+    const Estimate medians = EstimateOf(sides, &SeriesFigures::median, *options_);
+    steps.time = ChangeOf(medians, tail);
+    internal::SpanChanges spans = CompareSpans(sides, steps.time, false, *options_);
+    steps.verdict = Judge(steps.time, spans, options_->threshold);
+
+    // A stall in every tenth step leaves the median alone. This second look must pass a harder
+    // test.
+    const TimeChange means = ChangeOf(EstimateOf(sides, &SeriesFigures::mean, *options_), tail / 2);
+    const Verdict by_means = Judge(means, {}, options_->threshold);
+    if (steps.verdict != Verdict::kSlower && steps.verdict != by_means &&
+        (by_means == Verdict::kSlower || by_means == Verdict::kFaster)) {
+      steps.verdict = by_means;
+      steps.by_mean = true;
+      steps.time = means;
+      spans = CompareSpans(sides, means, true, *options_);
+    }
+    if (std::ranges::equal(sides.base, sides.changed, {}, &SeriesFigures::steps_ns,
+                           &SeriesFigures::steps_ns)) {
+      steps.verdict = Verdict::kSame;
+      diff_.warnings.push_back(
+          fmt::format("both sides have the very same '{}' times, so they are "
+                      "probably the same traces",
+                      steps.name));
+    }
+    if (steps.verdict == Verdict::kInconclusive)
+      steps.more_runs = RunsToSettle(medians, spans, tail, options_->threshold);
+    return {.steps = std::move(steps), .spans = std::move(spans)};
+  }
+
+  const std::vector<MeasuredRun>* base_;
+  const std::vector<MeasuredRun>* changed_;
+  const DiffOptions* options_;
+  std::map<std::string_view, Sides> by_name_;
+  Diff diff_;
+};
+
+}  // namespace
+
+Diff Compare(const std::vector<MeasuredRun>& base_runs, const std::vector<MeasuredRun>& new_runs,
+             const DiffOptions& options) {
+  if (base_runs.empty() || new_runs.empty())
+    throw InvalidArgument("each side needs at least one run");
+  for (const double share : {options.threshold, options.assumed_noise}) {
+    if (!std::isfinite(share) || share < 0)
+      throw InvalidArgument("the threshold and the noise must be 0 or more, not {}", share);
+  }
+  return Comparison(base_runs, new_runs, options).Run();
+}
+
+}  // namespace stepscope

@@ -1,0 +1,238 @@
+#include "analysis/diff/run_figures.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "analysis/figures.h"
+#include "analysis/steps/contents.h"
+#include "analysis/steps/statistics.h"
+#include "base/invalid_argument.h"
+
+namespace stepscope {
+namespace internal {
+namespace {
+
+constexpr StringId kNoSpan = 0;
+
+struct Moments {
+  double sum = 0;
+  double squares = 0;
+
+  void Add(double value) {
+    sum += value;
+    squares += value * value;
+  }
+
+  // Steps that added nothing count as 0.
+  [[nodiscard]] Reading MeanOver(std::size_t steps) const {
+    const double mean = Fraction(sum, steps);
+    const double variance = std::max(Fraction(squares, steps) - (mean * mean), 0.0);
+    return {.ns = mean, .error = Fraction(std::sqrt(Fraction(variance, steps - 1)), mean)};
+  }
+};
+
+// Sums over the steps that it is shown.
+class Tally {
+ public:
+  // `users` has the user's span around each piece.
+  void Add(const std::vector<Piece>& pieces, const std::vector<StringId>& users) {
+    ++steps_;
+    std::vector<Sums*> touched;
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      const Piece& piece = pieces[i];
+      Sums& sums = by_name_[piece.name];
+      if (std::exchange(sums.step, steps_) != steps_) touched.push_back(&sums);
+      if (std::exchange(sums.track, piece.track) != piece.track) sums.until_ns = 0;
+      const std::int64_t from_ns = std::max(piece.start_ns, sums.until_ns);
+      sums.until_ns = std::max(sums.until_ns, piece.end_ns);
+      sums.step_total_ns += static_cast<double>(sums.until_ns - from_ns);
+      sums.step_self_ns += static_cast<double>(piece.self_ns);
+      sums.waits |= piece.activity == Activity::kCommunication || piece.activity == Activity::kWait;
+      sums.on_own_thread |= piece.side == Side::kOwnThread;
+      if (users[i] != piece.name) sums.self_within[users[i]] += static_cast<double>(piece.self_ns);
+    }
+    for (Sums* sums : touched) {
+      sums->total.Add(std::exchange(sums->step_total_ns, 0));
+      sums->self.Add(std::exchange(sums->step_self_ns, 0));
+      sums->until_ns = 0;
+    }
+  }
+
+  // Puts one rank's figures beside those of the others.
+  void AddTo(FiguresByName& figures, const SharedNames& names) const {
+    for (const auto& [id, sums] : by_name_) {
+      NameFigures name{.total = sums.total.MeanOver(steps_),
+                       .self = sums.self.MeanOver(steps_),
+                       .on_own_thread = sums.on_own_thread,
+                       .waits = sums.waits,
+                       .self_within = {}};
+      for (const auto& [user, ns] : sums.self_within)
+        name.self_within[std::string(names[user])] = Fraction(ns, steps_);
+      const auto [known, added] = figures.try_emplace(std::string(names[id]));
+      if (added || name.waits == (name.total.ns < known->second.total.ns))
+        known->second = std::move(name);
+    }
+  }
+
+ private:
+  struct Sums {
+    Moments total;
+    Moments self;
+    std::map<StringId, double> self_within;
+    bool on_own_thread = false;
+    bool waits = false;
+
+    std::size_t step = 0;  // these are of the step being added
+    std::uint32_t track = 0;
+    std::int64_t until_ns = 0;
+    double step_total_ns = 0;
+    double step_self_ns = 0;
+  };
+
+  std::size_t steps_ = 0;
+  std::unordered_map<StringId, Sums> by_name_;
+};
+
+// Says which of the user's spans each piece serves: itself if it is one, or else the nearest around
+// it. Work on another thread or a device serves the one that was open when it was handed over.
+class Users {
+ public:
+  explicit Users(const ContentsReader& reader) : reader_(&reader) {
+    for (const Trace::Flow& flow : reader.trace().flows)
+      handed_over_.emplace_back(std::pair(flow.to.track, flow.to.time_ns), flow.from.time_ns);
+    std::ranges::sort(handed_over_);
+  }
+
+  [[nodiscard]] std::vector<StringId> Of(const std::vector<Piece>& pieces) const {
+    std::vector<StringId> users(pieces.size());
+    std::vector<bool> in_framework(pieces.size());
+    std::size_t own_count = 0;
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      const Piece& piece = pieces[i];
+      const bool outermost = piece.parent == Piece::kOutermost;
+      if (piece.side == Side::kOwnThread) ++own_count;
+      const bool framework = reader_->activities().IsFramework(*piece.span);
+      // What a framework's op calls is its own, however it is named.
+      in_framework[i] = (!outermost && in_framework[piece.parent]) ||
+                        (framework && reader_->activities().IsOp(*piece.span));
+      if (!framework && !in_framework[i]) {
+        users[i] = piece.name;
+      } else if (!outermost) {
+        users[i] = users[piece.parent];
+      } else if (piece.side != Side::kOwnThread) {
+        const std::uint32_t open = OpenAt(std::span(pieces).first(own_count), HandedOver(piece));
+        users[i] = open == Piece::kOutermost ? kNoSpan : users[open];
+      }
+    }
+    return users;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t HandedOver(const Piece& piece) const {
+    const std::pair start(piece.track, piece.span->start_ns);
+    const auto flow = std::ranges::lower_bound(handed_over_, start, {}, &Arrow::first);
+    return flow != handed_over_.end() && flow->first == start ? flow->second : piece.start_ns;
+  }
+
+  static std::uint32_t OpenAt(std::span<const Piece> own, std::int64_t time_ns) {
+    const auto after = std::ranges::upper_bound(own, time_ns, {}, &Piece::start_ns);
+    if (after == own.begin()) return Piece::kOutermost;
+    auto open = static_cast<std::uint32_t>(after - own.begin() - 1);
+    while (open != Piece::kOutermost && own[open].end_ns < time_ns) open = own[open].parent;
+    return open;
+  }
+
+  using Arrow = std::pair<std::pair<std::uint32_t, std::int64_t>, std::int64_t>;
+  const ContentsReader* reader_;
+  std::vector<Arrow> handed_over_;
+};
+
+SeriesFigures Measure(ContentsReader& reader, const Users& users, const Series& series) {
+  SeriesFigures figures;
+  figures.name = series.name;
+  Moments durations;
+  for (const WorkerSteps& worker : series.workers) {
+    const std::vector<std::int64_t> steps_ns = DurationsOf(worker.steps);
+    const std::int64_t limit_ns = SlowLimit(steps_ns);
+    // A longer start than this is a part of the job's time.
+    const std::size_t warm_up =
+        std::min(LeadingSlowSteps(steps_ns, limit_ns), (steps_ns.size() / 10) + 1);
+    Tally tally;
+    const auto add = [&](const Window& step) {
+      const std::vector<Piece>& pieces = reader.Read(worker, step).pieces;
+      tally.Add(pieces, users.Of(pieces));
+    };
+    std::vector<Window> slow_steps;
+    for (const Window& step : std::span(worker.steps).subspan(warm_up)) {
+      if (step.duration_ns() <= limit_ns) {
+        add(step);
+      } else {
+        slow_steps.push_back(step);
+      }
+      figures.steps_ns.push_back(std::max<std::int64_t>(step.duration_ns(), 1));
+      durations.Add(static_cast<double>(figures.steps_ns.back()));
+    }
+    tally.AddTo(figures.in_usual_steps, reader.names());
+    std::ranges::for_each(slow_steps, add);
+    tally.AddTo(figures.in_all_steps, reader.names());
+  }
+  constexpr double kErrorOfMedianOverMean = 1.2533;
+  figures.median = {.ns = static_cast<double>(Median(figures.steps_ns)),
+                    .error = kErrorOfMedianOverMean * LogSpread(figures.steps_ns) /
+                             std::sqrt(static_cast<double>(figures.steps_ns.size()))};
+  figures.mean = durations.MeanOver(figures.steps_ns.size());
+  return figures;
+}
+
+// A loop often fetches its batch outside the step's span.
+void AddGaps(ContentsReader& reader, const Users& users, Series series, SeriesFigures& figures) {
+  std::vector<std::int64_t> gaps_ns;
+  std::vector<std::int64_t> untraced_ns;
+  for (WorkerSteps& worker : series.workers) {
+    if (worker.steps.size() < 2) return;
+    for (std::size_t i = 1; i < worker.steps.size(); ++i) {
+      const std::optional<Window> gap = GapBefore(worker, i);
+      if (!gap) return;
+      gaps_ns.push_back(gap->duration_ns());
+      untraced_ns.push_back(reader.Read(worker, *gap).untraced_ns);
+      worker.steps[i].start_ns = gap->start_ns;
+    }
+    worker.steps.erase(worker.steps.begin());
+  }
+  constexpr double kNextToNone = 0.005;
+  if (gaps_ns == untraced_ns && Fraction(Median(gaps_ns), figures.median.ns) < kNextToNone) return;
+  series.name += " (with the time between steps)";
+  figures.with_gaps = std::make_shared<SeriesFigures>(Measure(reader, users, series));
+  figures.idles = Fraction(Median(untraced_ns), figures.median.ns) > 1;
+}
+
+void AddSeries(const Trace& trace, const Steps& steps, RunFigures& run) {
+  ContentsReader reader(trace, steps);
+  const Users users(reader);
+  for (const Series& series : steps.series) {
+    if (series.workers.empty()) continue;
+    AddGaps(reader, users, series, run.series.emplace_back(Measure(reader, users, series)));
+  }
+}
+
+}  // namespace
+}  // namespace internal
+
+MeasuredRun::MeasuredRun(const Trace& trace, std::string label, std::string_view step_name) {
+  const internal::Steps steps = internal::FindSteps(trace, step_name);
+  internal::RunFigures run{.label = std::move(label),
+                           .source = steps.source,
+                           .series = {},
+                           .warnings = trace.Warnings()};
+  internal::AddSeries(trace, steps, run);
+  if (steps.source == StepSource::kRepeating || steps.source == StepSource::kNone)
+    internal::AddSeries(trace, internal::WholeTrace(trace), run);
+  if (run.series.empty()) {
+    throw internal::InvalidArgument("the trace has no {} to compare",
+                                    steps.source == StepSource::kNone ? "spans" : "finished step");
+  }
+  figures_ = std::make_shared<const internal::RunFigures>(std::move(run));
+}
+
+}  // namespace stepscope

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/explain/arguments.h"
+#include "analysis/explain/step_tree.h"
+#include "stepscope/explain.h"
+
+namespace stepscope::internal {
+
+/// A typical step, to compare others with. Borrows the maker, whose trees they must be.
+class Baseline {
+ public:
+  Baseline(TreeMaker& maker, StepTree typical) : maker_(&maker), typical_(std::move(typical)) {}
+
+  /// The deepest spans that hold the `excess_ns` by which `step` is slower, largest first.
+  ///
+  /// The step's own thread is searched first, since its time adds up to the step's. The search goes
+  /// down for as long as one span holds over half of the excess. Then it asks what other threads
+  /// and devices did meanwhile, and if the own thread only waited, that is the cause.
+  std::vector<Cause> CausesOf(const StepTree& step, std::int64_t excess_ns);
+
+  /// As UsualArguments::Usage().
+  std::optional<std::string> UsageOf(const StepTree& step, std::int64_t excess_ns);
+
+  [[nodiscard]] const StepTree& tree() const { return typical_; }
+
+ private:
+  class Search;
+
+  const UsualArguments& ArgumentsAt(Paths::Id id);
+
+  TreeMaker* maker_;
+  StepTree typical_;
+  std::unordered_map<Paths::Id, UsualArguments> arguments_;
+};
+
+}  // namespace stepscope::internal

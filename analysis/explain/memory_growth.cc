@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "analysis/explain/findings.h"
+#include "analysis/figures.h"
+#include "analysis/memory_curves.h"
+#include "analysis/steps/statistics.h"
+
+namespace stepscope::internal {
+namespace {
+
+std::int64_t BytesAt(const MemoryCurve& curve, std::int64_t time_ns) {
+  const auto after =
+      std::ranges::upper_bound(curve.points, time_ns, {}, &MemoryCurve::Point::time_ns);
+  return (after == curve.points.begin() ? after : after - 1)->bytes;
+}
+
+}  // namespace
+
+// What is still in use when a step ends must rise through each third of the run. A cache that fills
+// once, or a peak inside a step, does not.
+void FindMemoryGrowth(const SeriesStudy& study, Explanation& explanation) {
+  constexpr std::int64_t kLeastBytes = 64 << 10;
+  constexpr std::int64_t kBytesThatAlwaysMatter = 64 << 20;
+  constexpr std::size_t kLooksEachThird = 15;
+  const std::span<const StepTime> steps =
+      std::span(study.summary().steps).subspan(study.summary().warm_up_steps);
+  const std::size_t third = steps.size() / 3;
+  if (third < 2) return;
+  const auto end_of = [&](std::size_t step) {
+    return steps[step].start_ns + steps[step].duration_ns;
+  };
+
+  for (const MemoryCurve& curve : MemoryCurves(study.trace())) {
+    const auto level = [&](std::size_t first) {
+      std::vector<std::int64_t> bytes;
+      for (std::size_t i = 0; i < third; i += (third / kLooksEachThird) + 1)
+        bytes.push_back(BytesAt(curve, end_of(first + i)));
+      return Median(std::move(bytes));
+    };
+    const std::size_t last = steps.size() - third;
+    const std::int64_t early = level(0);
+    const std::int64_t middle = level(last / 2);
+    const std::int64_t growth = level(last) - early;
+    if (growth < std::clamp(early / 20, kLeastBytes, kBytesThatAlwaysMatter) ||
+        middle - early < growth / 5 || middle - early > growth / 5 * 4)
+      continue;
+    AddFinding(study, "memory_growth",
+               fmt::format("Memory grows: {} holds {} more after each step, from {} after step {} "
+                           "to {} after step {}, {} later. Look for tensors or results that are "
+                           "kept from step to step.",
+                           curve.name, FormatBytes(growth / static_cast<std::int64_t>(last)),
+                           FormatBytes(BytesAt(curve, end_of(0))), steps[0].number,
+                           FormatBytes(BytesAt(curve, end_of(steps.size() - 1))),
+                           steps.back().number, Time(end_of(steps.size() - 1) - end_of(0))),
+               explanation);
+  }
+}
+
+}  // namespace stepscope::internal

@@ -1,0 +1,104 @@
+#include "analysis/explain/step_tree.h"
+
+#include <algorithm>
+
+#include "analysis/steps/statistics.h"
+#include "trace/parts.h"
+
+namespace stepscope::internal {
+namespace {
+
+void Add(Node& node, const Piece& piece) {
+  if (node.count++ == 0) node.first_ns = piece.start_ns;
+  node.first_ns = std::min(node.first_ns, piece.start_ns);
+  node.last_ns = std::max(node.last_ns, piece.end_ns);
+  AddSaturating(node.total_ns, piece.duration_ns());
+  AddSaturating(node.self_ns, piece.self_ns);
+  AddSaturating(node.uncut_ns, piece.span != nullptr ? piece.span->duration_ns : 0);
+  if (node.count == 1 || piece.duration_ns() > node.longest.duration_ns()) node.longest = piece;
+}
+
+}  // namespace
+
+Paths::Id Paths::Child(Id parent, StringId name) {
+  const auto [found, added] =
+      ids_.try_emplace((std::uint64_t{parent} << 32U) | name, steps_.size());
+  if (added) steps_.emplace_back(parent, name);
+  return found->second;
+}
+
+const Node& StepTree::At(Paths::Id id) const {
+  static constexpr Node kAbsent;
+  const auto found = nodes.find(id);
+  return found == nodes.end() ? kAbsent : found->second;
+}
+
+StepTree TreeMaker::TreeOf(const WorkerSteps& owner, const Window& window) {
+  return Make(owner, window, nullptr);
+}
+
+StepTree TreeMaker::Make(const WorkerSteps& owner, const Window& window, StepTree* typical) {
+  const Contents& contents = reader_->Read(owner, window);
+  StepTree tree;
+  const auto add = [&](Paths::Id id, const Piece& piece) {
+    Add(tree.nodes[id], piece);
+    if (typical != nullptr && piece.span != nullptr && piece.span->args.count != 0)
+      typical->arguments[id].push_back(piece.span->args);
+  };
+  add(Paths::kOwnThread, {.span = window.span,
+                          .start_ns = window.start_ns,
+                          .end_ns = window.end_ns,
+                          .self_ns = contents.untraced_ns,
+                          .track = window.track});
+  std::vector<Paths::Id> ids;
+  ids.reserve(contents.pieces.size());
+  for (const Piece& piece : contents.pieces) {
+    const Paths::Id parent =
+        piece.parent == Piece::kOutermost ? static_cast<Paths::Id>(piece.side) : ids[piece.parent];
+    add(ids.emplace_back(paths_.Child(parent, piece.name)), piece);
+    add(paths_.Child(Paths::kAnywhere, piece.name), piece);
+  }
+  return tree;
+}
+
+StepTree TreeMaker::Typical(const WorkerSteps& owner, std::span<const Window> windows) {
+  StepTree typical;
+  std::unordered_map<Paths::Id, std::vector<Node>> seen;
+  for (const Window& window : windows) {
+    for (const auto& [id, node] : Make(owner, window, &typical).nodes) seen[id].push_back(node);
+  }
+  for (auto& [id, nodes] : seen) {
+    if (2 * nodes.size() < windows.size()) continue;
+    Node& node = typical.nodes[id];
+    const auto middle = nodes.begin() + (std::ssize(nodes) / 2);
+    std::ranges::nth_element(nodes, middle, {}, &Node::total_ns);
+    node = *middle;
+    for (const auto figure : {&Node::total_ns, &Node::self_ns, &Node::uncut_ns, &Node::count}) {
+      std::vector<std::int64_t> values(windows.size());
+      std::ranges::transform(nodes, values.begin(), figure);
+      node.*figure = Median(std::move(values));
+    }
+    node.count = std::max<std::int64_t>(node.count, 1);
+  }
+  return typical;
+}
+
+std::vector<Window> Sample(ContentsReader& reader, const WorkerSteps& owner,
+                           std::span<const Window> windows) {
+  constexpr std::size_t kFewest = 5;
+  constexpr std::size_t kMost = 41;
+  constexpr std::size_t kSpansToSpend = 100'000;
+  if (windows.size() <= kFewest) return {windows.begin(), windows.end()};
+  const std::size_t spans_each = reader.Read(owner, windows[windows.size() / 2]).pieces.size() + 1;
+  const std::size_t count =
+      std::min(std::clamp(kSpansToSpend / spans_each, kFewest, kMost), windows.size());
+  // One from each stretch, at a place that varies, lest the sample keep time with some period.
+  const std::size_t stretch = windows.size() / count;
+  std::vector<Window> sample;
+  sample.reserve(count);
+  for (std::size_t i = 0; i < count; ++i)
+    sample.push_back(windows[(i * windows.size() / count) + (i * (i + 1) / 2 % stretch)]);
+  return sample;
+}
+
+}  // namespace stepscope::internal

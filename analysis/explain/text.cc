@@ -1,0 +1,123 @@
+#include "analysis/report/text.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/explain/wording.h"
+#include "analysis/figures.h"
+#include "analysis/fit_name.h"
+#include "analysis/text_table.h"
+#include "analysis/top.h"
+#include "stepscope/explain.h"
+
+namespace stepscope {
+namespace {
+
+using internal::Counted;
+using internal::Fraction;
+using internal::Hanging;
+using internal::Time;
+using internal::Wrapped;
+
+// Bins that grow by a constant factor, so that one stall does not squeeze all others into one.
+std::string Histogram(const StepSeries& series) {
+  constexpr std::size_t kBins = 10;
+  constexpr double kLongestBar = 30;
+  if (series.steps.size() < kBins || series.min_ns == series.max_ns) return {};
+  const auto least_ns = static_cast<double>(std::max<std::int64_t>(series.min_ns, 1));
+  const double growth = std::max(std::log(Fraction(series.max_ns, least_ns)) / kBins, 0.02);
+  std::array<std::size_t, kBins> counts{};
+  for (const StepTime& step : series.steps) {
+    const double bin = std::log(std::max(Fraction(step.duration_ns, least_ns), 1.0)) / growth;
+    ++counts[std::min(static_cast<std::size_t>(bin), kBins - 1)];
+  }
+  const auto edge = [&](std::size_t bin) {
+    return Time(least_ns * std::exp(growth * static_cast<double>(bin)));
+  };
+  std::string text;
+  for (std::size_t bin = 0; bin < kBins; ++bin) {
+    if (counts[bin] == 0) continue;
+    const double bar = std::ceil(kLongestBar * Fraction(counts[bin], std::ranges::max(counts)));
+    text += fmt::format("  {:>8} to {:>8}  {} {}\n", edge(bin), edge(bin + 1),
+                        std::string(static_cast<std::size_t>(bar), '#'), counts[bin]);
+  }
+  return text;
+}
+
+std::string Distribution(const StepSeries& series, std::size_t width) {
+  return Wrapped(fmt::format("{} of {}{}: median {}, p90 {}, p99 {}, max {}",
+                             Counted(series.steps.size(), "step"), series.name,
+                             series.ranks > 1 ? " on " + Counted(series.ranks, "rank") : "",
+                             Time(series.median_ns), Time(series.p90_ns), Time(series.p99_ns),
+                             Time(series.max_ns)),
+                 width) +
+         Histogram(series);
+}
+
+std::string SlowStepText(const SlowStep& step, bool with_name, std::size_t width) {
+  std::string text =
+      "\n" +
+      Wrapped(fmt::format("{} {}{}: {}, {:.1f}x a typical one ({})", with_name ? step.name : "step",
+                          step.number, step.rank ? fmt::format(" on rank {}", *step.rank) : "",
+                          Time(step.duration_ns),
+                          Fraction(step.duration_ns, step.duration_ns - step.excess_ns),
+                          internal::SignedTime(step.excess_ns)),
+              width);
+  constexpr std::size_t kLongestName = 70;
+  for (Cause cause : step.causes) {
+    cause.name = internal::FitName(cause.name, kLongestName);
+    for (std::string& outer : cause.path) outer = internal::FitName(outer, kLongestName);
+    const std::string lead = fmt::format("{:>11}  ", internal::SignedTime(cause.excess_ns));
+    text += Hanging(lead, internal::PlaceOf(cause), width) +
+            Hanging(std::string(lead.size(), ' '), cause.description, width);
+  }
+  for (const std::string& note : step.notes) text += Hanging("  ", note, width);
+  return text;
+}
+
+std::string BreakdownText(const StepSeries& series, const std::string& heading, std::size_t width) {
+  internal::TextTable table({{"time"}, {"share"}}, heading);
+  for (const internal::BreakdownPart& part : internal::kBreakdownParts) {
+    const std::int64_t nanos = series.breakdown.*part.nanos;
+    if (Fraction(nanos, series.typical_ns) >= 0.005)
+      table.AddRow({Time(nanos), internal::Percent(nanos, series.typical_ns)}, part.label);
+  }
+  return "\n" + table.ToText(width);
+}
+
+}  // namespace
+
+std::string ToText(const Explanation& explanation, const ReportView& view) {
+  std::string text;
+  if (explanation.died || !explanation.open.empty()) {
+    text = explanation.open.empty()
+               ? "The process died, and no thread was inside a span at the end.\n\n"
+               : (explanation.died ? "The process died.\n" : "") +
+                     internal::OpenRowsText(explanation.open, {.width = view.width}) + "\n";
+  }
+  for (const std::string& warning : explanation.warnings)
+    text += Wrapped("warning: " + warning, view.width);
+  if (const std::string note = internal::SourceNote(explanation); !note.empty())
+    text += Wrapped(note, view.width);
+  const bool has_steps = explanation.source != StepSource::kNone;
+  const std::span<const StepSeries> series = internal::Top(explanation.series, view.top);
+  for (const StepSeries& each : series) text += has_steps ? Distribution(each, view.width) : "";
+  text += internal::MoreRows(explanation.series.size(), series.size(), "more step name");
+
+  text += (text.empty() ? "" : "\n") + Wrapped(internal::Headline(explanation), view.width);
+  const std::span<const SlowStep> slow_steps = internal::Top(explanation.slow_steps, view.top);
+  for (const SlowStep& step : slow_steps)
+    text += SlowStepText(step, explanation.series.size() > 1, view.width);
+  text += internal::MoreRows(explanation.slow_steps.size(), slow_steps.size(), "more slow step");
+
+  for (const StepSeries& each : series) {
+    const std::string typical = series.size() > 1 ? "a typical " + each.name : "a typical step";
+    text += BreakdownText(each, has_steps ? typical : "the whole trace", view.width);
+  }
+  if (!explanation.findings.empty()) text += "\n";
+  for (const Finding& finding : explanation.findings)
+    text += Hanging("* ", finding.message, view.width);
+  return text;
+}
+
+}  // namespace stepscope

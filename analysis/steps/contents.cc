@@ -1,0 +1,167 @@
+#include "analysis/steps/contents.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+#include <set>
+
+namespace stepscope::internal {
+namespace {
+
+constexpr std::uint32_t kNoSpan = UINT32_MAX;
+
+// A span that reaches past both ends of a window is only its setting, unless it is a device's work,
+// or another thread's and not much longer than the window.
+bool IsSetting(const Trace::Span& span, std::uint32_t track, const Window& window) {
+  if (span.start_ns > window.start_ns || span.end_ns() < window.end_ns) return false;
+  if (track == window.track) return span.duration_ns > window.duration_ns();
+  return span.role != Trace::Role::kKernel && span.role != Trace::Role::kCopy &&
+         span.role != Trace::Role::kCollective && span.duration_ns / 2 > window.duration_ns();
+}
+
+}  // namespace
+
+ContentsReader::ContentsReader(const Trace& trace, const Steps& steps)
+    : trace_(&trace), activities_(trace), names_(trace, steps), outer_spans_(trace.tracks.size()) {
+  for (const Worker& worker : steps.workers) {
+    auto& by_length = lives_.emplace_back();
+    for (const std::uint32_t track : worker.tracks) {
+      const std::vector<Trace::Span>& spans = trace.tracks[track].spans;
+      const Life life{.start_ns = spans[0].start_ns,
+                      .end_ns = std::ranges::max(spans, {}, &Trace::Span::end_ns).end_ns(),
+                      .track = track};
+      const auto length = static_cast<std::uint64_t>(life.end_ns - life.start_ns);
+      by_length[std::min(64 - std::countl_zero(length), 62)].push_back(life);
+    }
+    for (auto& [bits, lives] : by_length) std::ranges::stable_sort(lives, {}, &Life::start_ns);
+  }
+}
+
+const Contents& ContentsReader::Read(const WorkerSteps& owner, const Window& window) {
+  contents_.pieces.clear();
+  contents_.untraced_ns = window.duration_ns();
+  if (!trace_->tracks[window.track].derived) AddTrack(window.track, window);
+  if (owner.concurrent) {
+    AddFlowTargets(window);
+    return contents_;
+  }
+  for (const auto& [bits, lives] : lives_[owner.worker]) {
+    const std::int64_t earliest_ns = window.start_ns - (std::int64_t{1} << bits);
+    for (auto life = std::ranges::lower_bound(lives, earliest_ns, {}, &Life::start_ns);
+         life != lives.end() && life->start_ns < window.end_ns; ++life) {
+      if (life->end_ns > window.start_ns && life->track != window.track)
+        AddTrack(life->track, window);
+    }
+  }
+  return contents_;
+}
+
+// For each span, the nearest earlier one that ends no sooner.
+const std::vector<std::uint32_t>& ContentsReader::OuterSpans(std::uint32_t track) {
+  const std::vector<Trace::Span>& spans = trace_->tracks[track].spans;
+  std::vector<std::uint32_t>& outer = outer_spans_[track];
+  outer.reserve(spans.size());
+  for (auto i = static_cast<std::uint32_t>(outer.size()); i < spans.size(); ++i) {
+    std::uint32_t earlier = i == 0 ? kNoSpan : i - 1;
+    while (earlier != kNoSpan && spans[earlier].end_ns() < spans[i].end_ns())
+      earlier = outer[earlier];
+    outer.push_back(earlier);
+  }
+  return outer;
+}
+
+void ContentsReader::BeginTrack() {
+  open_.assign(1, {.piece = Piece::kOutermost, .covered_until_ns = 0});
+}
+
+void ContentsReader::AddTrack(std::uint32_t track, const Window& window) {
+  const std::vector<Trace::Span>& spans = trace_->tracks[track].spans;
+  auto next = std::ranges::lower_bound(spans, window.start_ns, {}, &Trace::Span::start_ns);
+  BeginTrack();
+  if (next != spans.begin()) {
+    const std::vector<std::uint32_t>& outer = OuterSpans(track);
+    std::vector<const Trace::Span*> already_open;
+    for (auto i = static_cast<std::uint32_t>(next - spans.begin() - 1);
+         i != kNoSpan && !IsSetting(spans[i], track, window); i = outer[i]) {
+      if (spans[i].end_ns() > window.start_ns) already_open.push_back(&spans[i]);
+    }
+    for (const Trace::Span* span : std::views::reverse(already_open)) AddSpan(*span, track, window);
+  }
+  for (; next != spans.end() && next->start_ns < window.end_ns; ++next)
+    AddSpan(*next, track, window);
+}
+
+void ContentsReader::AddFlowTargets(const Window& window) {
+  const std::vector<Trace::Flow>& flows = trace_->flows;
+  if (flows_.size() != flows.size()) flows_ = BindFlows(*trace_);
+  std::set<std::pair<std::uint32_t, std::size_t>> targets;
+  for (auto flow = std::ranges::lower_bound(flows, window.start_ns, {},
+                                            [](const Trace::Flow& f) { return f.from.time_ns; });
+       flow != flows.end() && flow->from.time_ns < window.end_ns; ++flow) {
+    const FlowBinding& to = flows_[static_cast<std::size_t>(flow - flows.begin())].to;
+    if (flow->from.track == window.track && flow->to.track != window.track &&
+        to.kind == FlowBinding::Kind::kSpan)
+      targets.emplace(flow->to.track, to.index);
+  }
+  std::pair<std::uint32_t, std::size_t> next(0, 0);  // one target may lie inside another
+  for (const auto& target : targets) {
+    if (target < next) continue;
+    next = target;
+    auto& [track, index] = next;
+    const std::vector<Trace::Span>& spans = trace_->tracks[track].spans;
+    const std::int64_t until_ns = std::min(spans[index].end_ns(), window.end_ns);
+    BeginTrack();
+    for (; index < spans.size() && spans[index].start_ns < until_ns; ++index) {
+      if (spans[index].end_ns() > window.start_ns) AddSpan(spans[index], track, window);
+    }
+  }
+}
+
+void ContentsReader::AddSpan(const Trace::Span& span, std::uint32_t track, const Window& window) {
+  if (&span == window.span || IsSetting(span, track, window)) return;
+  std::vector<Piece>& pieces = contents_.pieces;
+  const bool on_host =
+      trace_->processes[trace_->tracks[track].process].device == Trace::Device::kHost;
+  const bool own = track == window.track;
+  Piece piece{.span = &span,
+              .start_ns = std::max(span.start_ns, window.start_ns),
+              .end_ns = std::min(span.end_ns(), window.end_ns),
+              .track = track,
+              .name = names_.IdOf(span.name),
+              .side = own ? Side::kOwnThread : (on_host ? Side::kOtherThread : Side::kDevice),
+              .activity = activities_.Of(span)};
+  piece.self_ns = piece.duration_ns();
+
+  // One that overlaps another without nesting takes that one's time from there on.
+  const auto cover = [&](Open& outer, std::int64_t until_ns) {
+    const std::int64_t covered_ns = until_ns - std::max(piece.start_ns, outer.covered_until_ns);
+    if (covered_ns <= 0) return;
+    outer.covered_until_ns = until_ns;
+    if (outer.piece != Piece::kOutermost) {
+      pieces[outer.piece].self_ns -= covered_ns;
+    } else if (own) {
+      contents_.untraced_ns -= covered_ns;
+    }
+  };
+  const Trace::Span clipped{
+      .start_ns = piece.start_ns, .duration_ns = piece.duration_ns(), .args = {}};
+  // Left out at the top of its own thread, a wrapper's time would pass for untraced.
+  if (piece.activity == Activity::kPlumbing &&
+      (!own || (open_.size() > 1 && pieces[open_[1].piece].end_ns > piece.start_ns)))
+    return;
+  for (; open_.size() > 1 && !Holds(pieces[open_.back().piece].end_ns, clipped); open_.pop_back())
+    cover(open_.back(), pieces[open_.back().piece].end_ns);
+  cover(open_.back(), piece.end_ns);
+
+  piece.parent = open_.back().piece;
+  if (piece.parent != Piece::kOutermost) {
+    Piece& outer = pieces[piece.parent];
+    outer.leaf = false;
+    if (outer.activity != Activity::kWork && outer.activity != Activity::kPlumbing)
+      piece.activity = outer.activity;
+  }
+  open_.push_back({.piece = static_cast<std::uint32_t>(pieces.size()), .covered_until_ns = 0});
+  pieces.push_back(piece);
+}
+
+}  // namespace stepscope::internal

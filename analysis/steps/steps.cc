@@ -1,0 +1,277 @@
+#include "analysis/steps/steps.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "base/invalid_argument.h"
+#include "importers/recognize/args.h"
+#include "trace/busy_time.h"
+#include "trace/parts.h"
+
+namespace stepscope::internal {
+namespace {
+
+struct Found {
+  Window window;
+  std::string_view series;
+};
+
+struct NumberedName {
+  std::string_view stem;
+  std::optional<std::int64_t> number;
+};
+
+// "ProfilerStep" and 7 of "ProfilerStep#7".
+NumberedName SplitNumber(std::string_view name) {
+  const std::string_view digits = name.substr(name.find_last_not_of("0123456789") + 1);
+  const std::optional<std::int64_t> number = ParseInteger(digits);
+  if (!number) return {.stem = name, .number = {}};
+  name.remove_suffix(digits.size());
+  name = name.substr(0, name.find_last_not_of(" #_-:/.=") + 1);
+  return {.stem = name.empty() ? "step" : name, .number = number};
+}
+
+Window WindowOf(const Trace::Span& span, std::uint32_t track, std::int64_t number) {
+  return {.number = number,
+          .start_ns = span.start_ns,
+          .end_ns = span.end_ns(),
+          .track = track,
+          .span = &span};
+}
+
+std::vector<Found> MarkedSteps(const Trace& trace) {
+  std::vector<Found> found;
+  std::unordered_map<StringId, std::optional<std::int64_t>> only_number;  // by name
+  for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
+    for (const Trace::Span& span : trace.tracks[track].spans) {
+      if (span.role != Trace::Role::kStep) continue;
+      const std::int64_t number =
+          IntegerArg(trace, span.args, Trace::kStepNumberKey).value_or(std::ssize(found));
+      found.push_back({.window = WindowOf(span, track, number), .series = {}});
+      auto& only = only_number.try_emplace(span.name, number).first->second;
+      if (only != number) only.reset();
+    }
+  }
+  // A name that only one step has may end in that step's number.
+  for (auto& [window, series] : found) {
+    series = trace.strings[window.span->name];
+    if (only_number[window.span->name]) series = SplitNumber(series).stem;
+  }
+  return found;
+}
+
+std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
+  const StringId exact = trace.strings.Find(name);
+  std::vector<Found> found;
+  const auto add = [&](const Trace::Span& span, std::uint32_t track, bool numbered) {
+    const std::string_view text = trace.strings[span.name];
+    if (numbered ? !text.starts_with(name) || SplitNumber(text).stem != name
+                 : exact == 0 || span.name != exact)
+      return false;
+    found.push_back({.window = WindowOf(span, track, 0), .series = name});
+    return true;
+  };
+  bool numbered = false;
+  for (const bool with_numbers : {false, true}) {
+    if (!found.empty()) break;
+    numbered = with_numbers;
+    for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
+      std::int64_t inside_until_ns = -1;
+      for (const Trace::Span& span : trace.tracks[track].spans) {
+        const bool counts = !trace.tracks[track].derived || span.role == Trace::Role::kStep;
+        if (counts && span.end_ns() > inside_until_ns && add(span, track, numbered))
+          inside_until_ns = span.end_ns();
+      }
+    }
+    for (const Trace::AsyncSpan& async : trace.async_spans)
+      add(async.span, async.begin_track, numbered);
+  }
+  if (found.empty()) {
+    throw InvalidArgument("no span is called '{}'; `stepscope report` lists the names", name);
+  }
+  std::ranges::stable_sort(found, {}, [](const Found& step) { return step.window.start_ns; });
+  std::unordered_map<std::uint32_t, std::int64_t> counts;  // by process
+  for (auto& [window, series] : found) {
+    const std::int64_t place = counts[trace.tracks[window.track].process]++;
+    const auto in_name =
+        numbered ? SplitNumber(trace.strings[window.span->name]).number : std::nullopt;
+    window.number = IntegerArg(trace, window.span->args, Trace::kStepNumberKey)
+                        .value_or(in_name.value_or(place));
+  }
+  return found;
+}
+
+void AddTrack(const Trace& trace, std::uint32_t index, Worker& worker) {
+  const Trace::Track& track = trace.tracks[index];
+  if (track.derived || track.spans.empty()) return;
+  worker.tracks.push_back(index);
+  worker.has_device |= trace.processes[track.process].device != Trace::Device::kHost;
+}
+
+Worker NewWorker(const Trace& trace, const Trace::Process& process, std::int64_t place) {
+  return {.label = process.rank ? "rank " + std::to_string(*process.rank) : trace.NameOf(process),
+          .rank = process.rank.value_or(place),
+          .has_rank = process.rank.has_value(),
+          .tracks = {}};
+}
+
+// Gives the worker of each process that has steps. One that has none serves the worker of its host
+// and rank, unless there are several; or the only worker, as a loader's processes do.
+std::map<std::uint32_t, std::size_t> AssignWorkers(const Trace& trace,
+                                                   const std::vector<Found>& found,
+                                                   std::vector<Worker>& workers) {
+  std::map<std::uint32_t, std::size_t> by_process;
+  for (const Found& step : found) by_process.try_emplace(trace.tracks[step.window.track].process);
+  std::map<decltype(GroupOf({})), std::optional<std::size_t>> by_group;
+  for (auto& [index, worker] : by_process) {
+    worker = workers.size();
+    workers.push_back(NewWorker(trace, trace.processes[index], std::ssize(workers)));
+    const auto [entry, added] = by_group.try_emplace(GroupOf(trace.processes[index]), worker);
+    if (!added) entry->second.reset();
+  }
+  for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
+    const std::uint32_t process = trace.tracks[track].process;
+    const auto own = by_process.find(process);
+    const std::optional<std::size_t> worker =
+        own != by_process.end() ? own->second : by_group[GroupOf(trace.processes[process])];
+    if (worker || workers.size() == 1) AddTrack(trace, track, workers[worker.value_or(0)]);
+  }
+  return by_process;
+}
+
+bool AreConcurrent(const std::vector<Window>& steps) {
+  std::size_t overlapping = 0;
+  for (std::size_t i = 1; i < steps.size(); ++i) {
+    const std::int64_t shared_ns = steps[i - 1].end_ns - steps[i].start_ns;
+    if (shared_ns > steps[i - 1].duration_ns() / 10) ++overlapping;
+  }
+  return 10 * overlapping > steps.size();
+}
+
+// Each step's spans are read for it alone, so steps that all overlap would take quadratic time.
+void RefuseDeepOverlap(const Trace& trace, const std::vector<Found>& found) {
+  constexpr std::ptrdiff_t kMostStepsOverASpan = 1000;
+  std::ptrdiff_t room = 0;
+  for (const Trace::Track& track : trace.tracks)
+    room += kMostStepsOverASpan * std::ssize(track.spans);
+  for (const auto& [window, series] : found) {
+    if (window.span != nullptr && window.span->unfinished) continue;
+    const auto first_from = [&spans = trace.tracks[window.track].spans](std::int64_t time_ns) {
+      return std::ranges::lower_bound(spans, time_ns, {}, &Trace::Span::start_ns);
+    };
+    room -= first_from(window.end_ns) - first_from(window.start_ns);
+  }
+  if (room >= 0) return;
+  throw Error(ErrorCode::kResourceExhausted,
+              fmt::format("over {} steps of its own thread overlap the average span; name a span "
+                          "that overlaps less with --step",
+                          kMostStepsOverASpan));
+}
+
+Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
+  RefuseDeepOverlap(trace, found);
+  Steps steps{.source = source, .workers = {}, .series = {}};
+  const auto worker_of = AssignWorkers(trace, found, steps.workers);
+  std::ranges::stable_sort(found, {}, [](const Found& step) { return step.window.start_ns; });
+
+  struct Draft {
+    std::map<std::size_t, std::vector<Window>> by_worker;
+    std::vector<Window> unfinished;
+    std::int64_t total_ns = 0;
+    std::size_t count = 0;
+    std::size_t steps_inside = 0;
+  };
+  std::map<std::string_view, Draft> drafts;
+  std::unordered_map<std::uint32_t, std::pair<std::int64_t, Draft*>> outermost;  // by track
+  for (const auto& [window, name] : found) {
+    Draft& draft = drafts[name];
+    if (window.span != nullptr && window.span->unfinished) {
+      draft.unfinished.push_back(window);
+      continue;
+    }
+    draft.by_worker[worker_of.at(trace.tracks[window.track].process)].push_back(window);
+    AddSaturating(draft.total_ns, window.duration_ns());
+    ++draft.count;
+    auto& [until_ns, outer] = outermost[window.track];
+    if (outer == nullptr || window.end_ns > until_ns) {
+      std::tie(until_ns, outer) = std::pair(window.end_ns, &draft);
+    } else if (outer != &draft) {
+      ++outer->steps_inside;
+    }
+  }
+
+  // The most time first, but epochs after the steps that they hold.
+  std::vector<std::pair<std::string_view, Draft>> ordered(std::make_move_iterator(drafts.begin()),
+                                                          std::make_move_iterator(drafts.end()));
+  std::ranges::stable_sort(ordered, {}, [](const auto& entry) {
+    return std::pair(entry.second.steps_inside > entry.second.count, -entry.second.total_ns);
+  });
+  for (auto& [name, draft] : ordered) {
+    Series& series = steps.series.emplace_back();
+    series.name = name;
+    series.unfinished = std::move(draft.unfinished);
+    for (auto& [worker, windows] : draft.by_worker) {
+      const bool concurrent = AreConcurrent(windows);
+      series.workers.push_back(
+          {.worker = worker, .steps = std::move(windows), .concurrent = concurrent});
+    }
+  }
+  return steps;
+}
+
+}  // namespace
+
+Steps FindSteps(const Trace& trace, std::string_view step_name) {
+  if (!step_name.empty()) return Arrange(trace, StepSource::kNamed, NamedSteps(trace, step_name));
+  std::vector<Found> found = MarkedSteps(trace);
+  if (!found.empty()) return Arrange(trace, StepSource::kMarkers, std::move(found));
+  const std::optional<Repeating> repeating = FindRepeatingSpan(trace);
+  if (!repeating) return {};
+  found.reserve(repeating->steps.size());
+  for (const Window& window : repeating->steps)
+    found.push_back({.window = window, .series = repeating->name});
+  return Arrange(trace, StepSource::kRepeating, std::move(found));
+}
+
+Steps WholeTrace(const Trace& trace) {
+  Worker worker;
+  for (std::uint32_t track = 0; track < trace.tracks.size(); ++track)
+    AddTrack(trace, track, worker);
+  if (worker.tracks.empty()) return {};
+  Window whole{.start_ns = INT64_MAX};
+  std::pair<bool, std::int64_t> busiest(false, -1);
+  for (const std::uint32_t index : worker.tracks) {
+    const Trace::Track& track = trace.tracks[index];
+    BusyTime busy;
+    for (const Trace::Span& span : track.spans) {
+      busy.Add(span);
+      whole.end_ns = std::max(whole.end_ns, span.end_ns());
+    }
+    whole.start_ns = std::min(whole.start_ns, track.spans[0].start_ns);
+    const std::pair load(trace.processes[track.process].device == Trace::Device::kHost,
+                         busy.TotalNanos());
+    if (load > busiest) std::tie(busiest, whole.track) = std::pair(load, index);
+  }
+  return {.workers = {std::move(worker)},
+          .series = {{.name = "(whole trace)", .workers = {{.steps = {whole}}}, .unfinished = {}}}};
+}
+
+std::optional<Window> GapBefore(const WorkerSteps& owner, std::size_t index) {
+  if (index == 0 || owner.concurrent) return std::nullopt;
+  const Window& step = owner.steps[index];
+  return Window{.number = step.number,
+                .start_ns = std::min(owner.steps[index - 1].end_ns, step.start_ns),
+                .end_ns = step.start_ns,
+                .track = step.track};
+}
+
+std::vector<std::int64_t> DurationsOf(const std::vector<Window>& windows) {
+  std::vector<std::int64_t> durations_ns;
+  durations_ns.reserve(windows.size());
+  for (const Window& window : windows) durations_ns.push_back(window.duration_ns());
+  return durations_ns;
+}
+
+}  // namespace stepscope::internal

@@ -1,0 +1,1 @@
+target_sources(stepscope-cli PRIVATE flags.cc model.cc)

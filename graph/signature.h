@@ -1,0 +1,11 @@
+#pragma once
+
+#include "stepscope/api.h"
+#include "stepscope/op_def.h"
+
+namespace stepscope::internal {
+
+/// Undoes SignatureOf(). Throws Error if the signature is ill-formed.
+STEPSCOPE_API OpDef ParseOp(const OpSpec& spec);
+
+}  // namespace stepscope::internal

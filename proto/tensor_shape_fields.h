@@ -1,0 +1,12 @@
+// The field numbers of TensorFlow's TensorShapeProto.
+#pragma once
+
+#include <cstdint>
+
+namespace stepscope::internal {
+
+struct TensorShapeFields {
+  static constexpr std::uint32_t kDim = 2, kUnknownRank = 3, kSizeInDim = 1;
+};
+
+}  // namespace stepscope::internal

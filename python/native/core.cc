@@ -1,0 +1,169 @@
+// Errors, sessions and the flight recorder.
+#include "python/native/core.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <memory>
+
+#include "profiler/flight/remote.h"
+#include "stepscope/c_api.h"
+#include "stepscope/profiler.h"
+
+namespace stepscope::python {
+namespace {
+
+using Nanos = std::chrono::nanoseconds;
+
+// The classes by their codes, and then the profiler's two. They live as long as the process.
+PyObject* error_classes = nullptr;
+constexpr Py_ssize_t kAlreadyRunningClass = 17;
+constexpr Py_ssize_t kNotRunningClass = 18;
+
+void Raise(Py_ssize_t which, const Error& error) {
+  PyErr_SetObject(PyTuple_GET_ITEM(error_classes, which), Text(error.what()).ptr());
+}
+
+void FindErrorClasses() {
+  const nb::object errors = nb::module_::import_("stepscope.errors");
+  nb::list classes;
+  for (Py_ssize_t code = 0; code < kAlreadyRunningClass; ++code)
+    classes.append(errors.attr("_class_for_code")(code));
+  classes.append(errors.attr("ProfilerAlreadyRunningError"));
+  classes.append(errors.attr("ProfilerNotRunningError"));
+  error_classes = nb::tuple(classes).release().ptr();
+}
+
+// It serves all four modules.
+void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const AlreadyRunningError& error) {
+    Raise(kAlreadyRunningClass, error);
+  } catch (const NotRunningError& error) {
+    Raise(kNotRunningClass, error);
+  } catch (const Error& error) {
+    Raise(static_cast<Py_ssize_t>(error.code()), error);
+  }
+}
+
+template <typename Value>
+Value Get(const nb::dict& options, const char* key) {
+  if constexpr (std::is_same_v<Value, Nanos>) {
+    return Nanos(Get<std::int64_t>(options, key));
+  } else if constexpr (std::is_same_v<Value, std::string>) {
+    return std::string(View(Get<nb::bytes>(options, key)));
+  } else {
+    Value value{};
+    if (!nb::try_cast(options[key], value))
+      throw Error(ErrorCode::kInvalidArgument,
+                  std::string(key) + " is of the wrong type, or out of range");
+    return value;
+  }
+}
+
+FlightRecorderOptions FlightOptionsFrom(const nb::dict& given) {
+  const auto set = [&]<typename Value>(Value& option, const char* key) {
+    option = Get<Value>(given, key);
+  };
+  FlightRecorderOptions options;
+  FlightTriggers& triggers = options.triggers;
+  set(options.path, "path");
+  set(options.bytes, "bytes");
+  set(options.level, "level");
+  set(options.gpu.enabled, "gpu");
+  set(options.step_usage, "step_usage");
+  set(options.keep_runs, "keep_runs");
+  set(triggers.directory, "save_directory");
+  set(triggers.slow_step, "slow_step");
+  set(triggers.slow_step_factor, "slow_step_factor");
+  set(triggers.slow_step_floor, "slow_step_floor");
+  set(triggers.hung_step, "hung_step");
+  set(triggers.signal, "signal");
+  set(triggers.before, "before");
+  set(triggers.after, "after");
+  set(triggers.cool_down, "cool_down");
+  set(triggers.max_files, "max_files");
+  for (const auto& [name, limit_ns] : Get<std::map<std::string, std::int64_t>>(given, "slow_spans"))
+    triggers.slow_spans.push_back({.name = name, .limit = Nanos(limit_ns)});
+  return options;
+}
+
+// Other threads may be inside a call when one closes it, so each call holds it.
+class Recorder {
+ public:
+  explicit Recorder(const nb::dict& given)
+      : recorder_(WithoutGil([options = FlightOptionsFrom(given)] {
+          return std::make_shared<FlightRecorder>(options);
+        })) {}
+
+  template <typename Use>
+  auto With(const Use& use) const {  // NOLINT(modernize-use-nodiscard): some uses give nothing
+    if (recorder_ == nullptr)
+      throw Error(ErrorCode::kFailedPrecondition, "the flight recorder is closed");
+    return WithoutGil([&use, recorder = recorder_] { return use(*recorder); });
+  }
+
+  void Close() {
+    std::shared_ptr<FlightRecorder> recorder = std::move(recorder_);
+    WithoutGil([&] { recorder.reset(); });
+  }
+
+ private:
+  std::shared_ptr<FlightRecorder> recorder_;
+};
+
+void BindFlightRecorder(nb::module_& module) {
+  nb::class_<Recorder>(module, "FlightRecorder")
+      .def(nb::init<const nb::dict&>())
+      .def("close", &Recorder::Close)
+      .def("snapshot",
+           [](const Recorder& self, std::int64_t last_ns) {
+             return self.With([=](const FlightRecorder& recorder) {
+               return last_ns < 0 ? recorder.Snapshot() : recorder.Snapshot(Nanos(last_ns));
+             });
+           })
+      .def("trigger",
+           [](const Recorder& self, std::string_view reason) {
+             self.With([=](const FlightRecorder& recorder) { recorder.Trigger(reason); });
+           })
+      .def(
+          "path",
+          [](const Recorder& self) {
+            return Bytes(self.With([](const FlightRecorder& recorder) { return recorder.path(); }));
+          })
+      .def("saves", [](const Recorder& self) {
+        const auto saves =
+            self.With([](const FlightRecorder& recorder) { return recorder.saves(); });
+        nb::list files;
+        for (const std::string& file : saves.files) files.append(Bytes(file));
+        return nb::make_tuple(files, saves.skipped, saves.failed, Text(saves.last_failure));
+      });
+  module.def("close_flight_recorder_for_exit",
+             [] { WithoutGil([] { internal::CloseFlightForExit(); }); });
+}
+
+void Bind(nb::module_& module) {
+  nb::set_leak_warnings(false);  // metrics and servers are meant to live until the exit
+  FindErrorClasses();
+  nb::register_exception_translator(Translate);
+  module.attr("__version__") = stepscope_version();
+  BindSpans(module);
+  BindTraces(module);
+  BindMetrics(module);
+  BindFlightRecorder(module);
+  module.def("start", [](const nb::dict& given) {
+    const ProfilerOptions options{.level = Get<int>(given, "level"),
+                                  .max_bytes = Get<std::size_t>(given, "max_bytes"),
+                                  .gpu = {.enabled = Get<bool>(given, "gpu")},
+                                  .step_usage = Get<bool>(given, "step_usage")};
+    WithoutGil([&] { Start(options); });
+  });
+  module.def("stop", [] { return WithoutGil([] { return Stop(); }); });
+}
+
+}  // namespace
+}  // namespace stepscope::python
+
+NB_MODULE(_core, module) { stepscope::python::Bind(module); }  // NOLINT: nanobind's macro
