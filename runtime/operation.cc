@@ -11,6 +11,7 @@
 #include "base/invalid_argument.h"
 #include "graph/inference.h"
 #include "graph/nodes.h"
+#include "runtime/flush_subnormals.h"
 #include "runtime/metrics.h"
 #include "runtime/run_stats.h"
 #include "stepscope/gradients.h"
@@ -143,10 +144,13 @@ void Operation::Invoke(std::span<Tensor> inputs, Workspace& workspace, const Run
   KernelContext context(invocation);
   if (op_->shapes != nullptr) op_->shapes(context);
   if (span.recording()) Describe(span, context, role);
-  if (role.done_by == nullptr) {
+  if (role.done_by != nullptr) {
+    context.SetOutput(0, context.TakeInput(role.result_input));
+  } else if (calls_functions_) {
+    // Its ops flush for themselves, and between them the user's callbacks may run.
     kernel_->compute(context);
   } else {
-    context.SetOutput(0, context.TakeInput(role.result_input));
+    WithSubnormalsFlushed([&] { kernel_->compute(context); });
   }
   CheckOutputs(invocation.outputs);
   const std::int64_t bytes = input_bytes + BytesOf(invocation.outputs);

@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/flush_subnormals.h"
 #include "runtime/metrics.h"
 #include "stepscope/events.h"
 
@@ -60,7 +61,7 @@ class ShardedLoop {
     std::int64_t done = 0;
     for (; shard < shards_; shard = next_++, ++done) {
       try {
-        (*body_)(start(shard), start(shard + 1));
+        WithSubnormalsFlushed([&] { (*body_)(start(shard), start(shard + 1)); });
       } catch (...) {
         const std::scoped_lock lock(mutex_);
         if (!failure_) failure_ = std::current_exception();

@@ -1,13 +1,14 @@
 """Each op computes what TensorFlow's computes, and is declared as TensorFlow declares it."""
 
 import os
+import platform
 import subprocess
 import zlib
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.graphs import assert_both_agree, assert_matches, run_graph, save_graph
+from support.graphs import assert_both_agree, assert_matches, run_graph, save_graph, session_for
 from support.op_cases import MAKERS, Cases, call
 from support.programs import BIN, BUILD, error_of, stepscope, stepscope_json
 from tensorflow.core.framework import api_def_pb2, kernel_def_pb2, op_def_pb2
@@ -56,6 +57,23 @@ def test_ops_large_enough_to_share_among_threads(instruction_set, tmp_path):
         outputs += random_uses("MatMul", 40)
     flags = ["--intra-op-threads=3", "--inter-op-threads=3"]
     assert_both_agree(graph, outputs, tmp_path, steps=1, flags=flags, env=environment)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 flushes")
+def test_subnormal_numbers_are_zero_to_arithmetic_and_kept_by_copies(tmp_path):
+    outputs = []
+    with tf.Graph().as_default() as graph:
+        for dtype in (np.float32, np.float64):
+            least = np.finfo(dtype).tiny
+            x = tf.constant(np.array([[least / 4, least, 4 * least]], dtype))
+            outputs += [x * 0.5, x * 8, x > 0, tf.matmul(x, np.eye(3, dtype=dtype) / 2)]
+            outputs += [tf.identity(x), tf.concat([x, x], 0)]
+    with session_for(graph) as session:
+        expected = session.run(outputs)
+    names = [output.name for output in outputs]
+    actual = run_graph(save_graph(graph, tmp_path), tmp_path, {}, names)
+    for name, ours, theirs in zip(names, actual, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs, name, strict=True)
 
 
 def test_each_instruction_sets_code_is_sealed():

@@ -1,6 +1,7 @@
 // How sessions plan, run and fail. tests/interop compares each op's results with TensorFlow's.
 #include <future>
 #include <latch>
+#include <limits>
 #include <random>
 #include <set>
 #include <thread>
@@ -133,6 +134,33 @@ TEST(Session, RunsOpsAndShardsAtOnceWithFlowsBetweenThreads) {
   const Trace trace = Stop();
   EXPECT_NE(&test::TrackOf(trace, "Meet:Meet"), &test::TrackOf(trace, "Meet_1:Meet"));
   EXPECT_EQ(trace.flows.size(), 2);
+}
+
+bool KeepsSubnormals() {
+  const volatile float least_normal = std::numeric_limits<float>::min();
+  const volatile float half = least_normal / 2;
+  return half != 0;
+}
+
+TEST(Session, FlushesSubnormalsInEveryShardAndLeavesTheCallerAlone) {
+#ifndef __x86_64__
+  GTEST_SKIP() << "only x86-64 flushes";
+#endif
+  static std::latch shards(2);
+  RegisterOp({"FlushAndFail() -> ()"}, {{[](KernelContext& kernel) {
+               EXPECT_FALSE(KeepsSubnormals());
+               kernel.ParallelFor(2, 1 << 30, [](std::int64_t /*first*/, std::int64_t /*last*/) {
+                 shards.arrive_and_wait();
+                 EXPECT_FALSE(KeepsSubnormals());
+               });
+               throw std::runtime_error("after both shards");
+             }}});
+  GraphBuilder root;
+  root.Op("FlushAndFail");
+  Session session(root.graph(), {.inter_op_threads = 1, .intra_op_threads = 2});
+  EXPECT_THAT([&] { session.Run({.targets = {"FlushAndFail"}}); },
+              FailsWith(ErrorCode::kUnknown, "after both shards"));
+  EXPECT_TRUE(KeepsSubnormals());
 }
 
 TEST(Session, ManyThreadsShareThePoolsTheFunctionsAndAVariable) {

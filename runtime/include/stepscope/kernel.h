@@ -87,7 +87,8 @@ class STEPSCOPE_API KernelContext final : public ShapeContext {
 enum class KernelCost : std::uint8_t { kUnknown, kBySize, kTrivial };
 
 struct KernelDef {
-  /// It may be called from several threads at once.
+  /// It may be called from several threads at once. On x86-64 its arithmetic takes and gives
+  /// subnormal numbers as zero.
   std::function<void(KernelContext&)> compute;
 
   /// It serves nodes whose attribute `type_attr` is among `types`; with no attribute, all nodes.
