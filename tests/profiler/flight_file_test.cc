@@ -67,8 +67,8 @@ class Writers {
   }
 
   void Kill() {
-    if (child_ > 0) kill(child_, SIGKILL);
-    if (child_ > 0) test::StatusOf(std::exchange(child_, 0));
+    if (child_ != 0) kill(child_, SIGKILL);
+    if (child_ != 0) test::StatusOf(std::exchange(child_, 0));
   }
 
   [[nodiscard]] std::int64_t finished(int thread) const { return finished_[thread]; }

@@ -3,17 +3,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <functional>
+#include <system_error>
 #include <thread>
 
 #include <gtest/gtest.h>
 
 namespace stepscope::test {
 
-/// Runs `body` in a forked child, which ends with it or after a minute.
+/// Runs `body` in a forked child, which ends with it or after a minute. A failed fork throws,
+/// since kill() and waitpid() would take its -1 to mean any process.
 inline pid_t InChild(const std::function<void()>& body) {
   const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
   if (child != 0) return child;
   alarm(60);
   try {
