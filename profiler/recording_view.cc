@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <ranges>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -214,11 +213,15 @@ Snapshot RecordingView::Copy(Word since_ticks) const {
     for (const Listed& listed : List([](const Listed& each) { return each.sealed_at == 0; }))
       active[listed.lane] = listed.sequence;
     ReadState(snapshot);
-    const std::vector<Listed> chunks = List([&](const Listed& listed) {
+    std::vector<Listed> chunks = List([&](const Listed& listed) {
       return listed.sealed_at == 0 || listed.sealed_at >= since_ticks;
     });
-    // Newest first: once a chunk is found gone, so are all before it, and no gap is left.
-    for (const Listed& listed : chunks | std::views::reverse) {
+    // Newest first: once a chunk is found gone, so are all before it, and no gap is left. The lanes
+    // take turns, so that none is lapped while another's old chunks are copied.
+    std::unordered_map<Word, Word> newest;
+    for (const Listed& listed : chunks) newest[listed.lane] = listed.sequence;
+    std::ranges::sort(chunks, {}, [&](const Listed& c) { return newest[c.lane] - c.sequence; });
+    for (const Listed& listed : chunks) {
       LaneSnapshot& lane = snapshot.lanes[listed.lane];
       if (std::optional<ChunkCopy> copy = CopyChunk(listed)) lane.chunks[listed.sequence] = *copy;
     }
