@@ -1,17 +1,19 @@
 stepscope_folder(analysis
   SOURCES
     fit_name.cc memory_curves.cc text_table.cc top.cc
-    report/csv.cc report/json.cc report/layers.cc report/report.cc report/sections.cc
-    report/selection.cc report/text.cc
-    steps/contents.cc steps/repeating.cc steps/shared_names.cc steps/statistics.cc steps/steps.cc
+    diff/diff.cc diff/estimate.cc diff/json.cc diff/markdown.cc diff/run_figures.cc
+    diff/span_changes.cc diff/text.cc diff/wording.cc
     explain/arguments.cc explain/bottlenecks.cc explain/causes.cc explain/ending.cc
     explain/explain.cc explain/job.cc explain/json.cc explain/memory_growth.cc explain/patterns.cc
     explain/series_study.cc explain/step_tree.cc explain/straggler.cc explain/text.cc
     explain/time_use.cc explain/wording.cc
-    diff/diff.cc diff/estimate.cc diff/json.cc diff/markdown.cc diff/run_figures.cc
-    diff/span_changes.cc diff/text.cc diff/wording.cc
-  USES graph importers trace
+    html/html.cc html/page.cc
+    report/csv.cc report/json.cc report/layers.cc report/report.cc report/sections.cc
+    report/selection.cc report/text.cc
+    steps/contents.cc steps/repeating.cc steps/shared_names.cc steps/statistics.cc steps/steps.cc
+  SHARES
+    json.h
+  USES importers
   LINKS fmt::fmt nlohmann_json::nlohmann_json PkgConfig::RE2)
 
 add_subdirectory(html)
-add_subdirectory(model)

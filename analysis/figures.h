@@ -7,10 +7,12 @@
 
 #include "base/readable.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// "+1.25 ms" or "-812 ns".
-std::string SignedTime(auto nanos) { return nanos < 0 ? "-" + Time(-nanos) : "+" + Time(nanos); }
+std::string SignedTime(auto nanos) {
+  return nanos < 0 ? "-" + base::Time(-nanos) : "+" + base::Time(nanos);
+}
 
 /// 0 if there is no whole.
 double Fraction(auto part, auto whole) {
@@ -21,4 +23,4 @@ std::string Percent(auto part, auto whole) {
   return fmt::format("{:.0f}%", 100 * Fraction(part, whole));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 namespace {
 
@@ -51,7 +51,7 @@ std::string WithoutOuterScopes(const std::string& text, std::size_t columns) {
 std::string Simplified(std::string_view name, std::size_t columns) {
   static const RE2 function(R"(^(void )?(\w+::|\(anonymous namespace\)::)*\w+[<(].*[>)]$)");
   static const RE2 qualifiers(R"(^void |\w+::|\(anonymous namespace\)::)");
-  std::string text = ToTerminalText(name);
+  std::string text = base::ToTerminalText(name);
   if (text.size() <= columns) return text;
   if (!RE2::PartialMatch(text, function)) return WithoutOuterScopes(text, columns);
   RE2::GlobalReplace(&text, qualifiers, "");
@@ -63,7 +63,8 @@ std::string Simplified(std::string_view name, std::size_t columns) {
 }  // namespace
 
 std::string Shortened(std::string_view text, std::size_t most_bytes) {
-  return std::string(CutUtf8(text, most_bytes)).append(text.size() > most_bytes ? kEllipsis : "");
+  return std::string(base::CutUtf8(text, most_bytes))
+      .append(text.size() > most_bytes ? kEllipsis : "");
 }
 
 std::string FitName(std::string_view name, std::size_t columns) {
@@ -73,7 +74,7 @@ std::string FitName(std::string_view name, std::size_t columns) {
   const auto width = [](std::string_view character) { return character.size() < 3 ? 1U : 2U; };
   std::size_t needed = 0;
   for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(characters.back().size())) {
-    needed += width(characters.emplace_back(rest.substr(0, Utf8CharacterLength(rest))));
+    needed += width(characters.emplace_back(rest.substr(0, base::Utf8CharacterLength(rest))));
   }
   if (needed <= columns) return text;
 
@@ -94,4 +95,4 @@ std::string FitName(std::string_view name, std::size_t columns) {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

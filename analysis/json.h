@@ -10,7 +10,7 @@
 #include "stepscope/explain.h"
 #include "stepscope/report.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 using Json = nlohmann::ordered_json;
 
@@ -39,4 +39,4 @@ inline std::string Printed(const Json& json, int indent = 2) {
   return json.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -7,7 +7,7 @@
 
 #include "importers/recognize/args.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 std::vector<MemoryCurve> MemoryCurves(const Trace& trace) {
   std::vector<MemoryCurve> curves;
@@ -34,7 +34,9 @@ std::vector<MemoryCurve> MemoryCurves(const Trace& trace) {
     for (const Trace::Counter::Sample& sample : counter.samples) {
       const double* const real = std::get_if<double>(&sample.value);
       const double bytes =
-          real != nullptr ? *real : static_cast<double>(AsInteger(trace, sample.value).value_or(0));
+          real != nullptr
+              ? *real
+              : static_cast<double>(importers::AsInteger(trace, sample.value).value_or(0));
       curve.points.push_back(
           {.time_ns = sample.time_ns,
            .bytes = bytes > 0 ? static_cast<std::int64_t>(std::min(bytes, 1e18)) : 0});
@@ -43,4 +45,4 @@ std::vector<MemoryCurve> MemoryCurves(const Trace& trace) {
   return curves;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -6,7 +6,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 struct MemoryCurve {
   struct Point {
@@ -20,4 +20,4 @@ struct MemoryCurve {
 /// The bytes in use in each allocator, and each counter whose name says that it is memory in bytes.
 std::vector<MemoryCurve> MemoryCurves(const Trace& trace);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -8,7 +8,7 @@
 #include "base/readable.h"
 #include "base/text.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 TextTable::TextTable(std::vector<Column> columns, std::string_view name_heading)
     : columns_(std::move(columns)) {
@@ -58,21 +58,21 @@ std::string TextTable::ToText(std::size_t width) const {
 }
 
 std::string MoreRows(std::size_t all, std::size_t shown, std::string_view noun) {
-  return shown == all ? "" : "and " + Counted(all - shown, noun) + " (--top 0 shows all)\n";
+  return shown == all ? "" : "and " + base::Counted(all - shown, noun) + " (--top 0 shows all)\n";
 }
 
 std::string Hanging(std::string_view lead, std::string_view sentence, std::size_t width) {
   constexpr std::size_t kLeastRoom = 20;
   const std::size_t room = std::max(width, lead.size() + kLeastRoom) - lead.size();
-  const std::string text = ToTerminalText(sentence);
+  const std::string text = base::ToTerminalText(sentence);
   std::string words;  // each short enough for a line, which an op's name may not be
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view word = CutUtf8(rest.substr(0, rest.find(' ')), room);
+    const std::string_view word = base::CutUtf8(rest.substr(0, rest.find(' ')), room);
     rest.remove_prefix(word.size());
     if (rest.starts_with(' ')) rest.remove_prefix(1);
     words.append(word).append(rest.empty() ? "" : " ");
   }
-  return std::string(lead) + Wrapped(words, width, lead.size(), lead.size());
+  return std::string(lead) + base::Wrapped(words, width, lead.size(), lead.size());
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

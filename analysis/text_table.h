@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// Columns of figures with a name after them, made to fit a terminal.
 class TextTable {
@@ -41,4 +41,4 @@ std::string MoreRows(std::size_t all, std::size_t shown, std::string_view noun =
 /// `sentence` after `lead`, made safe for a terminal, with its further lines indented as far.
 std::string Hanging(std::string_view lead, std::string_view sentence, std::size_t width);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

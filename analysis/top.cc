@@ -1,6 +1,6 @@
 #include "analysis/top.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 std::vector<const TreeRow*> TopOfTree(const std::vector<TreeRow>& tree, std::size_t top) {
   std::vector<const TreeRow*> shown;
@@ -14,4 +14,4 @@ std::vector<const TreeRow*> TopOfTree(const std::vector<TreeRow>& tree, std::siz
   return shown;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

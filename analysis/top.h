@@ -7,7 +7,7 @@
 
 #include "stepscope/report.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The first `top` rows, or all if that is 0.
 template <typename Row>
@@ -18,4 +18,4 @@ std::span<const Row> Top(const std::vector<Row>& rows, std::size_t top) {
 /// The rows that are among the first `top` under their parent, and whose parent is too.
 std::vector<const TreeRow*> TopOfTree(const std::vector<TreeRow>& tree, std::size_t top);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

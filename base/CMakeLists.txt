@@ -2,4 +2,8 @@ stepscope_folder(base
   SOURCES
     clock.cc errors.cc file.cc forks.cc gzip_sink.cc host.cc quantities.cc quiet_write.cc
     readable.cc text.cc
+  SHARES
+    clock.h code_points.h crc32c.h descriptor.h errors.h file.h forks.h gzip_sink.h hash.h host.h
+    invalid_argument.h mutex.h overloaded.h quantities.h quiet_thread.h quiet_write.h readable.h sink.h
+    text.h thread_slots.h utc.h wire_message.h
   LINKS ZLIB::ZLIB)

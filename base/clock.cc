@@ -11,7 +11,7 @@
 #include <sstream>
 #include <string>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 std::int64_t ReadClock(clockid_t clock) noexcept {
@@ -91,4 +91,4 @@ TickConverter::TickConverter(const ClockAnchor& first, const ClockAnchor& last) 
   scale_ = static_cast<std::uint64_t>((nanos << kFractionBits) / (last_ - first_));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -6,7 +6,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// What a tick is. The numbers are stored in recordings.
 enum class TickSource : std::uint8_t { kMonotonic = 0, kTsc = 1 };
@@ -68,4 +68,4 @@ class TickConverter {
   std::uint64_t scale_ = 0;  // nanoseconds per tick, in fixed point
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 inline void AppendUtf8(std::string& out, unsigned code_point) {
   if (code_point < 0x80) {
@@ -16,4 +16,4 @@ inline void AppendUtf8(std::string& out, unsigned code_point) {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

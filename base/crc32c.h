@@ -8,7 +8,7 @@
 
 #include "base/hash.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 inline std::uint32_t ExtendCrc32cByTable(std::uint32_t crc, std::string_view bytes) {
   static constexpr std::array<std::uint32_t, 256> kTable = [] {
@@ -46,4 +46,4 @@ inline std::uint32_t MaskedCrc32c(std::string_view bytes) {
   return masked(ExtendCrc32cByTable(kStart, bytes));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Owns a file descriptor. A negative one is none.
 class Descriptor {
@@ -26,4 +26,4 @@ class Descriptor {
   int descriptor_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 ErrorCode CodeFor(int error_number) {
@@ -41,4 +41,4 @@ Error SystemError(const std::string& action, int error_number) {
   return {CodeFor(error_number), action + ": " + std::generic_category().message(error_number)};
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -4,7 +4,7 @@
 
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// An Error for a failed system call, reading "<action>: <the system's reason>".
 STEPSCOPE_API Error SystemError(const std::string& action, int error_number);
@@ -19,4 +19,4 @@ decltype(auto) WithContext(const Context& context, Body&& body) {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

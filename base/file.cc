@@ -15,7 +15,7 @@
 #include "base/errors.h"
 #include "base/quiet_write.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 constexpr mode_t kPermissionBits = 0777;
@@ -123,4 +123,4 @@ void CreateDirectories(const std::string& path) {
   if (error) throw SystemError("cannot create directory '" + path + "'", error.value());
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -8,7 +8,7 @@
 #include "base/sink.h"
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// A file that appears whole or not at all. Bytes go to a hidden file beside `path`, which Commit()
 /// renames; without Commit() it is removed, and whatever was at `path` stays.
@@ -50,4 +50,4 @@ STEPSCOPE_API void CheckWritable(const std::string& path);
 /// Creates a directory and any missing parents.
 STEPSCOPE_API void CreateDirectories(const std::string& path);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

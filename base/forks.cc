@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 constinit std::atomic<std::uint32_t> forks{0};
@@ -15,4 +15,4 @@ constinit std::atomic<std::uint32_t> forks{0};
 
 std::uint32_t ForkCount() noexcept { return forks.load(std::memory_order_relaxed); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

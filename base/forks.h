@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Differs between a process and its forked child, so that state can tell that it was inherited.
 std::uint32_t ForkCount() noexcept;
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 constexpr std::size_t kPieceBytes = std::size_t{256} << 10U;
@@ -44,4 +44,4 @@ void GzipSink::Deflate(std::string_view bytes, int flush) {
   } while (stream_->avail_out == 0);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

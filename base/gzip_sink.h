@@ -9,7 +9,7 @@
 
 struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Compresses into another sink, which it borrows. Call Finish() after the last write.
 class STEPSCOPE_API GzipSink final : public Sink {
@@ -28,4 +28,4 @@ class STEPSCOPE_API GzipSink final : public Sink {
   std::string output_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 template <typename Unsigned>
 std::uint64_t LoadUnaligned(const char* bytes) noexcept {
@@ -52,4 +52,4 @@ inline bool SameText(std::string_view a, std::string_view b) noexcept {
   return size == 0 || (a[size / 2] == b[size / 2] && same_ends(std::uint8_t{}));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 std::string HostName() {
   utsname system{};
@@ -14,4 +14,4 @@ std::string HostName() {
 
 std::string ProgramName() { return program_invocation_short_name; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

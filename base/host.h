@@ -4,7 +4,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// This machine's name, or "localhost" if it has none.
 STEPSCOPE_API std::string HostName();
@@ -12,4 +12,4 @@ STEPSCOPE_API std::string HostName();
 /// The name that this program was started under, without its directory.
 STEPSCOPE_API std::string ProgramName();
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

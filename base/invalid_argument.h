@@ -7,11 +7,11 @@
 
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 template <typename... Args>
 Error InvalidArgument(fmt::format_string<Args...> format, Args&&... args) {
   return {ErrorCode::kInvalidArgument, fmt::format(format, std::forward<Args>(args)...)};
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// One visitor made of several lambdas, for std::visit.
 template <typename... Lambdas>
@@ -11,4 +11,4 @@ struct Overloaded : Lambdas... {
 template <typename... Lambdas>
 Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -8,7 +8,7 @@
 
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 using Units = std::map<std::string_view, double>;
@@ -63,4 +63,4 @@ double ParseFactor(std::string_view text) {
               "'" + std::string(text) + "' is not a factor above 1, such as 1.2x");
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -7,7 +7,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// "1.5s", "200ms", "30us", "5ns" or "2m", as nanoseconds.
 STEPSCOPE_API std::int64_t ParseDuration(std::string_view text);
@@ -21,4 +21,4 @@ STEPSCOPE_API double ParseShare(std::string_view text);
 /// "1.5x" or "1.5". It must be above 1.
 STEPSCOPE_API double ParseFactor(std::string_view text);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Blocks all signals on the calling thread while it lives. Threads begun meanwhile keep them
 /// blocked, so the program's signals go to the program's threads.
@@ -35,4 +35,4 @@ std::thread StartQuietThread(const char* name, Body body) {
   });
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

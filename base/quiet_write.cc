@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 int WriteAll(int descriptor, std::string_view bytes) noexcept {
@@ -51,4 +51,4 @@ void Warn(std::string_view lead, std::string_view rest) noexcept {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

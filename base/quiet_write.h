@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Writes all of `bytes`. Returns 0 or an error number.
 int WriteQuietly(int descriptor, std::string_view bytes) noexcept;
@@ -13,4 +13,4 @@ int WriteQuietly(int descriptor, std::string_view bytes) noexcept;
 /// a terminal.
 void Warn(std::string_view lead, std::string_view rest) noexcept;
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 template <std::size_t kCount>
@@ -53,4 +53,4 @@ std::string Counted(std::uint64_t count, std::string_view noun) {
   return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -8,7 +8,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Three significant digits and a unit: "812 ns", "1.25 ms".
 STEPSCOPE_API std::string FormatDuration(double nanos);
@@ -28,4 +28,4 @@ STEPSCOPE_API std::string FormatBytes(std::int64_t bytes);
 STEPSCOPE_API std::string Wrapped(std::string_view sentence, std::size_t width,
                                   std::size_t taken = 0, std::size_t indent = 2);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -7,7 +7,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Somewhere to stream bytes to.
 class STEPSCOPE_API Sink {
@@ -76,4 +76,4 @@ class SinkBuffer {
   char* cursor_ = storage_.data();
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

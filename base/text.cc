@@ -6,7 +6,7 @@
 
 #include "base/code_points.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
@@ -141,4 +141,4 @@ std::string ToDecimal(double value) {
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -7,7 +7,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// The length of the well-formed UTF-8 character that `text` starts with, or 0 if there is none.
 STEPSCOPE_API std::size_t Utf8CharacterLength(std::string_view text) noexcept;
@@ -36,4 +36,4 @@ STEPSCOPE_API std::string ToTerminalText(std::string_view text);
 /// otherwise.
 STEPSCOPE_API std::string ToDecimal(double value);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

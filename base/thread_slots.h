@@ -13,7 +13,7 @@
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __lsan_register_root_region(
     const void* begin, std::size_t bytes);
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// Lends each thread a `State`. When the thread ends, `State::ThreadEnded()` is called on it and
 /// the state waits, as it is, for the next thread; so there are as many as were ever in use at one
@@ -85,4 +85,4 @@ class ThreadSlots {
   std::atomic<std::uint32_t> size_{0};
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// The date and the time of day. gmtime_r() takes a lock of the C library's, and a child that is
 /// forked while one of our threads holds it would hang at its own first look at the calendar.
@@ -24,4 +24,4 @@ inline std::tm UtcOf(std::int64_t unix_ns) {
   return utc;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

@@ -12,7 +12,7 @@
 
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 
 /// It borrows the bytes. Of a field that is there twice, the later counts; one that is not there is
 /// zero or empty.
@@ -96,4 +96,4 @@ class WireMessage {
   std::vector<Field> fields_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

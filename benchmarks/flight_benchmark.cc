@@ -20,7 +20,7 @@ constexpr int kSpansPerLap = 1 << 20;  // of the default ring
 
 void MeasureSpans(const std::string& name, const std::string& path, bool after_writeback) {
   const FlightRecorder recorder({.path = path});
-  const internal::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const internal::base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   LiteralSpans(kSpansPerLap);
   Compare({{.name = name + "_floor", .run = ReadClockTwice},
            {.name = name, .run = LiteralSpans, .before = [&] {

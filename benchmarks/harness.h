@@ -65,8 +65,8 @@ inline void Compare(const std::vector<Candidate>& candidates, int rounds = kRoun
 /// The floor: two bare clock reads.
 inline void ReadClockTwice(int spans) {
   for (int i = 0; i < spans; ++i) {
-    const auto start = internal::ReadTicks(internal::TickSource::kTsc);
-    const auto end = internal::ReadTicks(internal::TickSource::kTsc);
+    const auto start = internal::base::ReadTicks(internal::base::TickSource::kTsc);
+    const auto end = internal::base::ReadTicks(internal::base::TickSource::kTsc);
     asm volatile("" : : "r"(start), "r"(end));
   }
 }

@@ -46,11 +46,11 @@ inline double WorstPauseMicros(const std::function<void()>& other, std::int64_t 
   while (phase == 1) {
   }
   std::int64_t worst = 0;
-  std::int64_t last = internal::MonotonicNanos();
+  std::int64_t last = internal::base::MonotonicNanos();
   while (phase == 2) {
     STEPSCOPE_SPAN("work");
     std::int64_t now = last;
-    while (now - last <= pace_ns) now = internal::MonotonicNanos();
+    while (now - last <= pace_ns) now = internal::base::MonotonicNanos();
     worst = std::max(worst, now - last - pace_ns);
     last = now;
   }
@@ -68,15 +68,15 @@ inline void ComparePauses(const std::string& name, const std::function<void()>& 
     std::int64_t took_ns = 0;
     beside_work.push_back(WorstPauseMicros(
         [&] {
-          took_ns = -internal::MonotonicNanos();
+          took_ns = -internal::base::MonotonicNanos();
           work();
-          took_ns += internal::MonotonicNanos();
+          took_ns += internal::base::MonotonicNanos();
         },
         pace_ns));
     beside_spinning.push_back(WorstPauseMicros(
         [&] {
-          const std::int64_t end_ns = internal::MonotonicNanos() + took_ns;
-          while (internal::MonotonicNanos() < end_ns) {
+          const std::int64_t end_ns = internal::base::MonotonicNanos() + took_ns;
+          while (internal::base::MonotonicNanos() < end_ns) {
           }
         },
         pace_ns));

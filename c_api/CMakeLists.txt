@@ -1,7 +1,7 @@
 stepscope_folder(c_api
-  SOURCES events.cc metrics.cc sessions.cc status.cc
+  SOURCES
+    events.cc metrics.cc sessions.cc status.cc
   USES exporters profiler)
-set_source_files_properties(status.cc PROPERTIES
-  COMPILE_DEFINITIONS STEPSCOPE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(stepscope_c_api_objects PRIVATE STEPSCOPE_VERSION="${PROJECT_VERSION}")
 # C's structs hold C++ objects.
-set_source_files_properties(events.cc PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+target_compile_options(stepscope_c_api_objects PRIVATE -fno-strict-aliasing)

@@ -10,7 +10,7 @@ namespace {
 using stepscope::ArgValue;
 using stepscope::Span;
 using stepscope::Step;
-using stepscope::c_api::OrEmpty;
+using stepscope::internal::c_api::OrEmpty;
 
 // C moves these by copying their bytes. That is sound, as neither points into itself, and one that
 // has ended has nothing to destroy.

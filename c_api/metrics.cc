@@ -22,10 +22,10 @@ namespace {
 using stepscope::CounterCell;
 using stepscope::Error;
 using stepscope::ErrorCode;
-using stepscope::c_api::BufferOf;
-using stepscope::c_api::Giving;
-using stepscope::c_api::Guarded;
-using stepscope::c_api::Required;
+using stepscope::internal::c_api::BufferOf;
+using stepscope::internal::c_api::Giving;
+using stepscope::internal::c_api::Guarded;
+using stepscope::internal::c_api::Required;
 using GaugeCell = stepscope::GaugeCell<double>;
 
 std::vector<std::string> Labels(const char* const* labels, size_t count) {
@@ -38,9 +38,9 @@ std::vector<std::string> Labels(const char* const* labels, size_t count) {
 
 template <typename Metric, typename... Rest>
 stepscope_metric* NewMetric(const char* name, const char* description, const Rest&... rest) {
-  return new stepscope_metric{
-      decltype(stepscope_metric::metric)(std::in_place_type<Metric>, Required(name, "the name"),
-                                         stepscope::c_api::OrEmpty(description), rest...)};
+  return new stepscope_metric{decltype(stepscope_metric::metric)(
+      std::in_place_type<Metric>, Required(name, "the name"),
+      stepscope::internal::c_api::OrEmpty(description), rest...)};
 }
 
 template <typename Cell>

@@ -17,11 +17,11 @@ struct stepscope_flight_recorder {
 
 namespace {
 
-using stepscope::c_api::BufferOf;
-using stepscope::c_api::Giving;
-using stepscope::c_api::Guarded;
-using stepscope::c_api::OrEmpty;
-using stepscope::c_api::Required;
+using stepscope::internal::c_api::BufferOf;
+using stepscope::internal::c_api::Giving;
+using stepscope::internal::c_api::Guarded;
+using stepscope::internal::c_api::OrEmpty;
+using stepscope::internal::c_api::Required;
 
 template <typename Value>
 void SetUnlessZero(Value& option, Value given) {

@@ -2,7 +2,7 @@
 
 #include <new>
 
-namespace stepscope::c_api {
+namespace stepscope::internal::c_api {
 namespace {
 
 // On the heap, as the library's thread-local data must fit in what the loader keeps for dlopen().
@@ -39,9 +39,9 @@ stepscope_buffer BufferOf(std::string_view bytes) {
   return {.data = data, .size = bytes.size()};
 }
 
-}  // namespace stepscope::c_api
+}  // namespace stepscope::internal::c_api
 
-const char* stepscope_last_error() { return stepscope::c_api::last_error.c_str(); }
+const char* stepscope_last_error() { return stepscope::internal::c_api::last_error.c_str(); }
 
 const char* stepscope_version() { return STEPSCOPE_VERSION; }
 

@@ -7,7 +7,7 @@
 #include "stepscope/c_api.h"
 #include "stepscope/error.h"
 
-namespace stepscope::c_api {
+namespace stepscope::internal::c_api {
 
 /// Keeps the message for stepscope_last_error(). Call it only while an exception is being handled.
 stepscope_status FailWithCurrentException() noexcept;
@@ -42,4 +42,4 @@ stepscope_buffer BufferOf(std::string_view bytes);
 
 inline const char* OrEmpty(const char* text) noexcept { return text == nullptr ? "" : text; }
 
-}  // namespace stepscope::c_api
+}  // namespace stepscope::internal::c_api

@@ -16,7 +16,7 @@
 #include "stepscope/import.h"
 #include "stepscope/report.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 enum class OutputFormat : std::uint8_t { kText, kJson, kCsv, kMarkdown, kHtml };
 
@@ -109,4 +109,4 @@ struct RecordOptions {
 /// Returns the command's exit status.
 int Record(const RecordOptions& options);
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

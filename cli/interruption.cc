@@ -3,7 +3,7 @@
 #include <atomic>
 #include <csignal>
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 namespace {
 
 constinit std::atomic<bool> interrupted{false};
@@ -22,4 +22,4 @@ void CatchInterruptions() {
 
 bool Interrupted() { return interrupted; }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -1,10 +1,10 @@
 #pragma once
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 /// From now on the first SIGINT or SIGTERM only makes Interrupted() true. A second one kills.
 void CatchInterruptions();
 
 bool Interrupted();
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -6,14 +6,14 @@
 #include "base/invalid_argument.h"
 #include "stepscope/tensor_type.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 /// The value of --shape.
 struct ShapeFlag {
   /// From "x=1,224,224,3", or with x between the sizes as tfprof's tables print them. Throws Error.
   static ShapeFlag Parse(const std::string& flag) {
     const auto refuse = [] {
-      return internal::InvalidArgument("give a tensor and its sizes, as in images=1,224,224,3");
+      return base::InvalidArgument("give a tensor and its sizes, as in images=1,224,224,3");
     };
     const std::size_t equals = flag.rfind('=');
     if (equals == std::string::npos) throw refuse();
@@ -34,4 +34,4 @@ struct ShapeFlag {
   Shape shape;
 };
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -13,14 +13,14 @@
 #include "base/errors.h"
 #include "base/text.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 namespace {
 
 constexpr const char* kEraseLine = "\r\x1b[K";
 
 void PrintNotice(std::string_view kind, std::string_view message) {
   const std::string line =
-      "stepscope: " + std::string(kind) + ": " + internal::ToTerminalText(message) + "\n";
+      "stepscope: " + std::string(kind) + ": " + base::ToTerminalText(message) + "\n";
   std::fputs(line.c_str(), stderr);
 }
 
@@ -29,7 +29,7 @@ void PrintNotice(std::string_view kind, std::string_view message) {
 void PrintResult(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     const int error_number = errno;
-    throw internal::SystemError("cannot write the results", error_number);
+    throw base::SystemError("cannot write the results", error_number);
   }
 }
 
@@ -49,10 +49,10 @@ void ProgressLine::Show(const std::string& path, std::uint64_t done_bytes,
   next_ = Clock::now() + kInterval;
   shown_ = true;
   constexpr std::size_t kNameBytes = 40;  // a line that wraps could not be erased
-  const std::string name = internal::ToTerminalText(path.substr(path.rfind('/') + 1));
+  const std::string name = base::ToTerminalText(path.substr(path.rfind('/') + 1));
   const std::string share =
       total_bytes == 0 ? "" : fmt::format(" ({}%)", 100 * done_bytes / total_bytes);
-  fmt::print(stderr, "{}reading {}: {} MiB{}", kEraseLine, internal::CutUtf8(name, kNameBytes),
+  fmt::print(stderr, "{}reading {}: {} MiB{}", kEraseLine, base::CutUtf8(name, kNameBytes),
              done_bytes >> 20U, share);
 }
 
@@ -81,10 +81,10 @@ std::string ShellQuoted(std::string_view word) {
     return std::string(word);
   }
   std::string quoted = "'";
-  for (const char c : internal::ToTerminalText(word)) {
+  for (const char c : base::ToTerminalText(word)) {
     quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
   }
   return quoted + "'";
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 /// Writes text that is already safe for a terminal. Throws Error if stdout does not take it.
 void PrintResult(std::string_view text);
@@ -47,4 +47,4 @@ std::size_t OutputHeight();
 /// `word` as it can be pasted into a shell, and safe for a terminal.
 std::string ShellQuoted(std::string_view word);
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

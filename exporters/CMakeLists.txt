@@ -1,7 +1,12 @@
 stepscope_folder(exporters
   SOURCES
-    chrome_json.cc event_file_writer.cc event_record.cc export.cc histogram_proto.cc log_directory.cc
-    metrics_json.cc not_held.cc perfetto.cc pprof.cc prometheus.cc thread_rows.cc timeline.cc
-    trace_proto.cc xspace.cc xspace_planes.cc
-  USES monitoring trace
+    chrome_json.cc export.cc not_held.cc perfetto.cc pprof.cc thread_rows.cc
+    metrics/json.cc metrics/prometheus.cc
+    tensorboard/event_file_writer.cc tensorboard/event_record.cc tensorboard/histogram_proto.cc
+    tensorboard/log_directory.cc
+    tensorflow/timeline.cc tensorflow/trace_proto.cc tensorflow/xspace.cc
+    tensorflow/xspace_planes.cc
+  SHARES
+    json_writer.h pprof.h
+  USES monitoring proto trace
   LINKS Protozero::Protozero)

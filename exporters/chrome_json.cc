@@ -14,14 +14,15 @@
 #include "trace/conventions.h"
 #include "trace/nesting.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 namespace {
 
 using Row = ThreadRows::Row;
 
 class ChromeJsonWriter {
  public:
-  ChromeJsonWriter(const Trace& trace, Sink& sink) : trace_(&trace), rows_(trace), out_(sink) {}
+  ChromeJsonWriter(const Trace& trace, base::Sink& sink)
+      : trace_(&trace), rows_(trace), out_(sink) {}
 
   void Write() {
     WriteHeader();
@@ -44,7 +45,7 @@ class ChromeJsonWriter {
     out_.Raw(R"(,"duration_ns":)").Integer(trace_->duration_ns);
     out_.Raw(R"(,"dropped":)").Integer(trace_->loss.dropped()).Raw(R"(,"loss":{)");
     std::string_view comma;
-    for (const LossField& field : kLossFields) {
+    for (const trace::LossField& field : trace::kLossFields) {
       out_.Raw(std::exchange(comma, ",")).String(field.name).Raw(":");
       out_.Integer(trace_->loss.*field.count);
     }
@@ -85,9 +86,10 @@ class ChromeJsonWriter {
   // As global instants, so that whoever looks at the timeline sees them.
   void WriteWarnings() {
     for (const std::string& warning : trace_->Warnings()) {
-      Begin("i", ToJsonString(warning), trace_->processes.empty() ? 0 : rows_.ProcessId(0), 0);
+      Begin("i", base::ToJsonString(warning), trace_->processes.empty() ? 0 : rows_.ProcessId(0),
+            0);
       Time(0).Raw(R"(,"s":"g")");
-      Category(0, kWarningCategory).Raw("}");
+      Category(0, trace::kWarningCategory).Raw("}");
     }
   }
 
@@ -98,7 +100,7 @@ class ChromeJsonWriter {
       Begin(span.unfinished ? "B" : "X", quoted_[span.name], row);
       Time(span.start_ns);
       if (!span.unfinished) out_.Raw(R"(,"dur":)").Micros(span.duration_ns);
-      Category(span.category, span.role == Trace::Role::kStep ? kStepCategory : "");
+      Category(span.category, span.role == Trace::Role::kStep ? trace::kStepCategory : "");
       End(span.args, span.unfinished);
     });
     if (row.lane != 0) return;
@@ -130,21 +132,22 @@ class ChromeJsonWriter {
   // points it at whichever of its two events began later. So each end is written where its span
   // begins, and a flow into a span that was already waiting gets an instant to arrive at.
   void WriteFlows() {
-    const std::vector<BoundFlow> bound = BindFlows(*trace_);
+    const std::vector<trace::BoundFlow> bound = trace::BindFlows(*trace_);
     for (std::size_t i = 0; i < bound.size(); ++i) {
       const Trace::Flow& flow = trace_->flows[i];
       if (!bound[i].drawable) continue;
       std::int64_t earliest_ns = 0;
-      const auto write = [&](std::string_view phase, Trace::Flow::End end, FlowBinding event) {
+      const auto write = [&](std::string_view phase, Trace::Flow::End end,
+                             trace::FlowBinding event) {
         const Row* row = &rows_.MainRow(end.track);
-        if (event.kind == FlowBinding::Kind::kSpan) {
+        if (event.kind == trace::FlowBinding::Kind::kSpan) {
           row = &rows_.RowOfSpan(end.track, event.index);
           if (event.start_ns >= earliest_ns) {
             end.time_ns = event.start_ns;
           } else {
             Begin("i", quoted_[flow.name], *row);
             Time(end.time_ns).Raw(R"(,"s":"t")");
-            Category(0, kArrivalCategory).Raw("}");
+            Category(0, trace::kArrivalCategory).Raw("}");
           }
         }
         earliest_ns = end.time_ns;
@@ -175,17 +178,19 @@ class ChromeJsonWriter {
       if (event.source == Trace::Allocation::Source::kAllocation)
         WriteAllocationInstant(event, row);
       Begin("C", quoted_[event.allocator], row);
-      Category(0, kMemoryCategory);
+      Category(0, trace::kMemoryCategory);
       Time(event.time_ns).Raw(R"(,"args":{"bytes in use":)").Integer(event.bytes_in_use).Raw("}}");
     }
   }
 
   void WriteAllocationInstant(const Trace::Allocation& event, const Row& row) {
-    Begin("i", ToJsonString(event.freed ? kDeallocationEvent : kAllocationEvent), row);
-    Category(0, kMemoryCategory);
+    Begin("i",
+          base::ToJsonString(event.freed ? trace::kDeallocationEvent : trace::kAllocationEvent),
+          row);
+    Category(0, trace::kMemoryCategory);
     Time(event.time_ns).Raw(R"(,"s":"t","args":{)");
     std::string_view comma;
-    ForEachAllocationArg(event, [&](std::string_view key, const Trace::Value& value) {
+    trace::ForEachAllocationArg(event, [&](std::string_view key, const Trace::Value& value) {
       out_.Raw(std::exchange(comma, ",")).Raw("\"").Raw(key).Raw("\":");
       WriteValue(value);
     });
@@ -214,7 +219,7 @@ class ChromeJsonWriter {
   void End(Trace::ArgRange args, bool unfinished = false) {
     if (args.count != 0 || unfinished) {
       out_.Raw(R"(,"args":{)");
-      if (unfinished) out_.String(kKindKey).Raw(":").String(kUnfinishedKind);
+      if (unfinished) out_.String(trace::kKindKey).Raw(":").String(trace::kUnfinishedKind);
       WriteArgs(args, unfinished ? "," : "");
       out_.Raw("}");
     }
@@ -229,7 +234,7 @@ class ChromeJsonWriter {
   }
 
   void WriteValue(const Trace::Value& value) {
-    std::visit(Overloaded{
+    std::visit(base::Overloaded{
                    [this](std::int64_t integer) { out_.Integer(integer); },
                    [this](std::uint64_t integer) {
                      // Perfetto would show one past the signed range as negative.
@@ -249,12 +254,14 @@ class ChromeJsonWriter {
   const Trace* trace_;
   ThreadRows rows_;
   JsonWriter out_;
-  EncodedStrings quoted_{trace_->strings, ToJsonString};
+  EncodedStrings quoted_{trace_->strings, base::ToJsonString};
   std::string_view event_separator_ = "\n";
 };
 
 }  // namespace
 
-void WriteChromeJson(const Trace& trace, Sink& sink) { ChromeJsonWriter(trace, sink).Write(); }
+void WriteChromeJson(const Trace& trace, base::Sink& sink) {
+  ChromeJsonWriter(trace, sink).Write();
+}
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -6,7 +6,7 @@
 
 #include "stepscope/string_table.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 
 /// A trace's strings as some format needs them, each encoded on first use.
 class EncodedStrings {
@@ -32,4 +32,4 @@ class EncodedStrings {
   StringTable encoded_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

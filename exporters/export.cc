@@ -10,17 +10,17 @@
 #include "exporters/chrome_json.h"
 #include "exporters/perfetto.h"
 #include "exporters/pprof.h"
-#include "exporters/trace_proto.h"
-#include "exporters/xspace.h"
+#include "exporters/tensorflow/trace_proto.h"
+#include "exporters/tensorflow/xspace.h"
 
 namespace stepscope {
 namespace {
 
-using internal::Sink;
+using internal::base::Sink;
 
 void WriteChromeJsonGzip(const Trace& trace, Sink& sink) {
-  internal::GzipSink gzip(sink);
-  internal::WriteChromeJson(trace, gzip);
+  internal::base::GzipSink gzip(sink);
+  internal::exporters::WriteChromeJson(trace, gzip);
   gzip.Finish();
 }
 
@@ -31,12 +31,12 @@ struct Exporter {
 };
 
 constexpr std::array kExporters = {
-    Exporter{TraceFormat::kChromeJson, ".json", internal::WriteChromeJson},
+    Exporter{TraceFormat::kChromeJson, ".json", internal::exporters::WriteChromeJson},
     Exporter{TraceFormat::kChromeJsonGzip, ".json.gz", WriteChromeJsonGzip},
-    Exporter{TraceFormat::kXSpace, ".xplane.pb", internal::WriteXSpace},
-    Exporter{TraceFormat::kTraceProto, ".trace.pb", internal::WriteTraceProto},
-    Exporter{TraceFormat::kPerfetto, ".pftrace", internal::WritePerfetto},
-    Exporter{TraceFormat::kPprof, ".pprof", internal::WritePprof},
+    Exporter{TraceFormat::kXSpace, ".xplane.pb", internal::exporters::WriteXSpace},
+    Exporter{TraceFormat::kTraceProto, ".trace.pb", internal::exporters::WriteTraceProto},
+    Exporter{TraceFormat::kPerfetto, ".pftrace", internal::exporters::WritePerfetto},
+    Exporter{TraceFormat::kPprof, ".pprof", internal::exporters::WritePprof},
 };
 
 const Exporter& ExporterFor(TraceFormat format) {
@@ -68,14 +68,14 @@ TraceFormat FormatForPath(std::string_view path) {
 void Save(const Trace& trace, const std::string& path) { Save(trace, path, FormatForPath(path)); }
 
 void Save(const Trace& trace, const std::string& path, TraceFormat format) {
-  internal::AtomicFile file(path);
+  internal::base::AtomicFile file(path);
   ExporterFor(format).write(trace, file);
   file.Commit();
 }
 
 std::string Serialize(const Trace& trace, TraceFormat format) {
   std::string bytes;
-  internal::StringSink sink(bytes);
+  internal::base::StringSink sink(bytes);
   ExporterFor(format).write(trace, sink);
   return bytes;
 }

@@ -11,19 +11,19 @@
 #include "base/sink.h"
 #include "base/text.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 
 /// Streams the pieces of a JSON document, in no locale. The caller supplies the punctuation.
 class JsonWriter {
  public:
-  explicit JsonWriter(Sink& sink) : out_(sink) {}
+  explicit JsonWriter(base::Sink& sink) : out_(sink) {}
 
   [[gnu::always_inline]] JsonWriter& Raw(std::string_view json) {
     out_.Append(json);
     return *this;
   }
 
-  JsonWriter& String(std::string_view text) { return Raw(ToJsonString(text)); }
+  JsonWriter& String(std::string_view text) { return Raw(base::ToJsonString(text)); }
 
   JsonWriter& Integer(std::integral auto value) {
     char* const out = out_.Reserve(kMaxNumberBytes);
@@ -33,7 +33,7 @@ class JsonWriter {
 
   /// Never looks like an integer. JSON has no NaN or infinity, so those become strings.
   JsonWriter& Double(double value) {
-    const std::string digits = ToDecimal(value);
+    const std::string digits = base::ToDecimal(value);
     if (!std::isfinite(value)) return String(digits);
     return Raw(digits).Raw(digits.find_first_of(".e") == std::string::npos ? ".0" : "");
   }
@@ -65,7 +65,7 @@ class JsonWriter {
  private:
   static constexpr std::size_t kMaxNumberBytes = 32;
 
-  SinkBuffer out_;
+  base::SinkBuffer out_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -35,8 +35,8 @@ void ForPprof(const Trace& trace, Sentences& out) {
     derived += track.derived ? track.spans.size() : 0;
     instants += track.instants.size();
   }
-  internal::ForEachSpan(trace,
-                        [&](const Trace::Span& span) { unfinished += span.unfinished ? 1 : 0; });
+  internal::trace::ForEachSpan(
+      trace, [&](const Trace::Span& span) { unfinished += span.unfinished ? 1 : 0; });
   out.Add(
       true,
       "pprof holds the self time of each stack of spans, and no timeline, threads or arguments");
@@ -47,9 +47,11 @@ void ForPprof(const Trace& trace, Sentences& out) {
   out.LeftOut(trace.counters.size(), "counters");
   out.LeftOut(trace.flows.size(), "flows");
   out.LeftOut(trace.allocations.size(), "allocation events");
-  out.Add(std::ranges::max(internal::BuildCallTree(trace), {}, &internal::CallNode::depth).depth >
-              internal::kMaxPprofDepth,
-          "stacks deeper than " + std::to_string(internal::kMaxPprofDepth) + " spans were folded");
+  out.Add(
+      std::ranges::max(internal::trace::BuildCallTree(trace), {}, &internal::trace::CallNode::depth)
+              .depth > internal::exporters::kMaxPprofDepth,
+      "stacks deeper than " + std::to_string(internal::exporters::kMaxPprofDepth) +
+          " spans were folded");
 }
 
 }  // namespace
@@ -62,9 +64,10 @@ std::vector<std::string> NotHeldBy(TraceFormat format, const Trace& trace) {
       [[fallthrough]];
     case TraceFormat::kChromeJson:
     case TraceFormat::kChromeJsonGzip:
-      out.LeftOut(static_cast<std::size_t>(std::ranges::count(internal::BindFlows(trace), false,
-                                                              &internal::BoundFlow::drawable)),
-                  "flows that arrive before they leave");
+      out.LeftOut(
+          static_cast<std::size_t>(std::ranges::count(internal::trace::BindFlows(trace), false,
+                                                      &internal::trace::BoundFlow::drawable)),
+          "flows that arrive before they leave");
       break;
     case TraceFormat::kXSpace:
       out.Add(

@@ -13,21 +13,21 @@
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "exporters/encoded_strings.h"
+#include "exporters/tensorflow/timeline.h"
 #include "exporters/thread_rows.h"
-#include "exporters/timeline.h"
 #include "exporters/wire_writer.h"
 #include "proto/perfetto_fields.h"
 #include "trace/conventions.h"
 #include "trace/nesting.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 namespace {
 
-using perfetto::Annotation;
-using perfetto::InternedData;
-using perfetto::Packet;
-using perfetto::TrackDescriptor;
-using perfetto::TrackEvent;
+using proto::perfetto::Annotation;
+using proto::perfetto::InternedData;
+using proto::perfetto::Packet;
+using proto::perfetto::TrackDescriptor;
+using proto::perfetto::TrackEvent;
 
 // The flows that leave from or arrive at each begin, end and instant.
 class FlowMarks {
@@ -38,14 +38,15 @@ class FlowMarks {
   };
 
   explicit FlowMarks(const Trace& trace) {
-    const std::vector<BoundFlow> bound = BindFlows(trace);
+    const std::vector<trace::BoundFlow> bound = trace::BindFlows(trace);
     for (std::size_t i = 0; i < bound.size(); ++i) {
       const Trace::Flow& flow = trace.flows[i];
       const auto [from, to, drawable] = bound[i];
       if (!drawable) continue;
       // Perfetto must meet a flow's start first, so a span that was already waiting takes it at its
       // end.
-      const bool waiting = to.kind == FlowBinding::Kind::kSpan && to.start_ns <= from.start_ns;
+      const bool waiting =
+          to.kind == trace::FlowBinding::Kind::kSpan && to.start_ns <= from.start_ns;
       marks_[{flow.from.track, TypeOf(from), from.index}].push_back({TrackEvent::kFlowIds, i + 1});
       marks_[{flow.to.track, waiting ? TrackEvent::kEnd : TypeOf(to), to.index}].push_back(
           {TrackEvent::kTerminatingFlowIds, i + 1});
@@ -59,8 +60,9 @@ class FlowMarks {
   }
 
  private:
-  static TrackEvent::Type TypeOf(FlowBinding event) {
-    return event.kind == FlowBinding::Kind::kSpan ? TrackEvent::kBegin : TrackEvent::kInstant;
+  static TrackEvent::Type TypeOf(trace::FlowBinding event) {
+    return event.kind == trace::FlowBinding::Kind::kSpan ? TrackEvent::kBegin
+                                                         : TrackEvent::kInstant;
   }
 
   std::map<std::tuple<std::uint32_t, TrackEvent::Type, std::size_t>, std::vector<Mark>> marks_;
@@ -70,7 +72,7 @@ class FlowMarks {
 // another.
 class PerfettoWriter {
  public:
-  PerfettoWriter(const Trace& trace, Sink& sink)
+  PerfettoWriter(const Trace& trace, base::Sink& sink)
       : trace_(&trace), rows_(trace), flows_(trace), out_(sink) {}
 
   void Write() {
@@ -95,7 +97,7 @@ class PerfettoWriter {
   }
 
   void WritePacket(const auto& body) {
-    out_.Message(perfetto::kPacket, [&](auto& packet) {
+    out_.Message(proto::perfetto::kPacket, [&](auto& packet) {
       packet.Varint(Packet::kSequenceId, 1);
       body(packet);
     });
@@ -113,9 +115,9 @@ class PerfettoWriter {
   void DescribeProcess(std::uint32_t process) {
     Describe(ProcessUuid(process), [&](auto& track) {
       track.Message(TrackDescriptor::kProcess, [&](auto& fields) {
-        fields.Varint(perfetto::ProcessDescriptor::kPid, rows_.ProcessId(process));
-        fields.Bytes(perfetto::ProcessDescriptor::kName,
-                     ToValidUtf8(trace_->NameOf(trace_->processes[process])));
+        fields.Varint(proto::perfetto::ProcessDescriptor::kPid, rows_.ProcessId(process));
+        fields.Bytes(proto::perfetto::ProcessDescriptor::kName,
+                     base::ToValidUtf8(trace_->NameOf(trace_->processes[process])));
       });
     });
   }
@@ -124,7 +126,7 @@ class PerfettoWriter {
   std::uint64_t AddTrack(std::uint64_t parent, std::string_view name, bool counter) {
     Describe(++last_uuid_, [&](auto& track) {
       if (parent != 0) track.Varint(TrackDescriptor::kParentUuid, parent);
-      track.Bytes(TrackDescriptor::kName, ToValidUtf8(name));
+      track.Bytes(TrackDescriptor::kName, base::ToValidUtf8(name));
       if (counter) track.Bytes(TrackDescriptor::kCounter, "");
     });
     return last_uuid_;
@@ -135,9 +137,9 @@ class PerfettoWriter {
     const std::uint64_t uuid = RowUuid(row);
     Describe(uuid, [&](auto& descriptor) {
       descriptor.Message(TrackDescriptor::kThread, [&](auto& fields) {
-        fields.Varint(perfetto::ThreadDescriptor::kPid, rows_.ProcessId(track.process));
-        fields.Varint(perfetto::ThreadDescriptor::kTid, row.id);
-        fields.Bytes(perfetto::ThreadDescriptor::kName, ToValidUtf8(row.name));
+        fields.Varint(proto::perfetto::ThreadDescriptor::kPid, rows_.ProcessId(track.process));
+        fields.Varint(proto::perfetto::ThreadDescriptor::kTid, row.id);
+        fields.Bytes(proto::perfetto::ThreadDescriptor::kName, base::ToValidUtf8(row.name));
       });
     });
     std::vector<std::size_t> open;
@@ -163,7 +165,7 @@ class PerfettoWriter {
 
   void WriteAsyncSpans() {
     struct Rows {
-      RowPacker packer;
+      trace::RowPacker packer;
       std::vector<std::uint64_t> uuids;
     };
     std::map<std::pair<std::uint32_t, StringId>, Rows> by_name;
@@ -198,15 +200,17 @@ class PerfettoWriter {
       }
       WriteSample(curve, event.time_ns, event.bytes_in_use);
       if (event.source != Trace::Allocation::Source::kAllocation) continue;
-      WriteEvent(
-          RowUuid(rows_.MainRow(event.track)), TrackEvent::kInstant, event.time_ns, {},
-          [&](auto& fields) {
-            fields.Bytes(TrackEvent::kName, event.freed ? kDeallocationEvent : kAllocationEvent);
-            ForEachAllocationArg(event, [&](std::string_view key, const Trace::Value& value) {
-              WriteAnnotation(fields, value,
-                              [&](auto& annotation) { annotation.Bytes(Annotation::kName, key); });
-            });
-          });
+      WriteEvent(RowUuid(rows_.MainRow(event.track)), TrackEvent::kInstant, event.time_ns, {},
+                 [&](auto& fields) {
+                   fields.Bytes(TrackEvent::kName,
+                                event.freed ? trace::kDeallocationEvent : trace::kAllocationEvent);
+                   trace::ForEachAllocationArg(
+                       event, [&](std::string_view key, const Trace::Value& value) {
+                         WriteAnnotation(fields, value, [&](auto& annotation) {
+                           annotation.Bytes(Annotation::kName, key);
+                         });
+                       });
+                 });
     }
   }
 
@@ -215,8 +219,9 @@ class PerfettoWriter {
     if (warnings.empty()) return;
     const std::uint64_t uuid = AddTrack(0, "stepscope warnings", false);
     for (const std::string& warning : warnings) {
-      WriteEvent(uuid, TrackEvent::kInstant, 0, {},
-                 [&](auto& fields) { fields.Bytes(TrackEvent::kName, ToValidUtf8(warning)); });
+      WriteEvent(uuid, TrackEvent::kInstant, 0, {}, [&](auto& fields) {
+        fields.Bytes(TrackEvent::kName, base::ToValidUtf8(warning));
+      });
     }
   }
 
@@ -244,22 +249,22 @@ class PerfettoWriter {
     WriteEvent(uuid, TrackEvent::kEnd, span.end_ns(), marks, [&](auto& fields) {
       if (!span.unfinished) return;
       fields.Message(TrackEvent::kAnnotations, [](auto& annotation) {
-        annotation.Bytes(Annotation::kName, kKindKey);
-        annotation.Bytes(Annotation::kString, kUnfinishedKind);
+        annotation.Bytes(Annotation::kName, trace::kKindKey);
+        annotation.Bytes(Annotation::kString, trace::kUnfinishedKind);
       });
     });
   }
 
   void WriteSample(std::uint64_t uuid, std::int64_t time_ns, const Trace::Value& value) {
     WriteEvent(uuid, TrackEvent::kCounter, time_ns, {}, [&](auto& fields) {
-      std::visit(Overloaded{[&](auto number) {
-                              fields.Double(TrackEvent::kDoubleCounterValue,
-                                            static_cast<double>(number));
-                            },
-                            [&](std::int64_t whole_value) {
-                              fields.Varint(TrackEvent::kCounterValue, whole_value);
-                            },
-                            [](Trace::Text /*not a number*/) {}},
+      std::visit(base::Overloaded{[&](auto number) {
+                                    fields.Double(TrackEvent::kDoubleCounterValue,
+                                                  static_cast<double>(number));
+                                  },
+                                  [&](std::int64_t whole_value) {
+                                    fields.Varint(TrackEvent::kCounterValue, whole_value);
+                                  },
+                                  [](Trace::Text /*not a number*/) {}},
                  value);
     });
   }
@@ -282,7 +287,7 @@ class PerfettoWriter {
     fields.Message(TrackEvent::kAnnotations, [&](auto& annotation) {
       write_name(annotation);
       std::visit(
-          Overloaded{
+          base::Overloaded{
               [&](std::int64_t number) { annotation.Varint(Annotation::kInt, number); },
               [&](std::uint64_t number) { annotation.Varint(Annotation::kUint, number); },
               [&](double number) { annotation.Double(Annotation::kDouble, number); },
@@ -311,7 +316,7 @@ class PerfettoWriter {
   ThreadRows rows_;
   FlowMarks flows_;
   WireWriter out_;
-  EncodedStrings texts_{trace_->strings, ToValidUtf8};
+  EncodedStrings texts_{trace_->strings, base::ToValidUtf8};
   std::vector<std::uint8_t> interned_in_ = std::vector<std::uint8_t>(trace_->strings.size());
   std::int64_t base_ns_ = std::max<std::int64_t>(trace_->start_unix_ns, 0);
   std::uint64_t last_uuid_ = std::uint64_t{2} << 32U;
@@ -319,6 +324,6 @@ class PerfettoWriter {
 
 }  // namespace
 
-void WritePerfetto(const Trace& trace, Sink& sink) { PerfettoWriter(trace, sink).Write(); }
+void WritePerfetto(const Trace& trace, base::Sink& sink) { PerfettoWriter(trace, sink).Write(); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

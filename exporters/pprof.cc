@@ -10,29 +10,29 @@
 #include "proto/pprof_fields.h"
 #include "trace/call_tree.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 namespace {
 
-using pprof::Function;
-using pprof::Location;
-using pprof::Profile;
-using pprof::Sample;
-using pprof::ValueType;
+using proto::pprof::Function;
+using proto::pprof::Location;
+using proto::pprof::Profile;
+using proto::pprof::Sample;
+using proto::pprof::ValueType;
 
 // A name's index in the string table is also the id of its function and of its location.
 class PprofWriter {
  public:
-  PprofWriter(const Trace& trace, Sink& sink) : trace_(&trace), out_(sink) {}
+  PprofWriter(const Trace& trace, base::Sink& sink) : trace_(&trace), out_(sink) {}
 
   void Write() {
     const StringId folded = strings_.Intern("(deeper spans)");
-    const std::vector<CallNode> nodes = BuildCallTree(*trace_);
+    const std::vector<trace::CallNode> nodes = trace::BuildCallTree(*trace_);
     std::vector<StringId> frames(nodes.size());
     std::vector<std::size_t> kept_parents(nodes.size());
     for (std::size_t i = 1; i < nodes.size(); ++i) {
-      const CallNode& node = nodes[i];
-      frames[i] =
-          strings_.Intern(node.name == 0 ? "(unnamed)" : ToValidUtf8(trace_->strings[node.name]));
+      const trace::CallNode& node = nodes[i];
+      frames[i] = strings_.Intern(node.name == 0 ? "(unnamed)"
+                                                 : base::ToValidUtf8(trace_->strings[node.name]));
       const bool too_deep = node.depth > kMaxPprofDepth;
       kept_parents[i] = too_deep ? kept_parents[node.parent] : node.parent;
       if (node.count == 0) continue;
@@ -52,7 +52,7 @@ class PprofWriter {
     out_.Varint(Profile::kTimeNanos, trace_->start_unix_ns);
     out_.Varint(Profile::kDurationNanos, trace_->duration_ns);
     for (const std::string& warning : trace_->Warnings()) {
-      out_.Varint(Profile::kComment, strings_.Intern(ToValidUtf8(warning)));
+      out_.Varint(Profile::kComment, strings_.Intern(base::ToValidUtf8(warning)));
     }
     for (StringId id = 0; id < strings_.size(); ++id)
       out_.Bytes(Profile::kStringTable, strings_[id]);
@@ -86,10 +86,10 @@ class PprofWriter {
 
 }  // namespace
 
-void WritePprof(const Trace& trace, Sink& sink) {
-  GzipSink gzip(sink);
+void WritePprof(const Trace& trace, base::Sink& sink) {
+  base::GzipSink gzip(sink);
   PprofWriter(trace, gzip).Write();
   gzip.Finish();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -4,7 +4,7 @@
 
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 
 // Each item's own id where that can stay, and 0 elsewhere.
 template <typename Item>
@@ -32,12 +32,12 @@ ThreadRows::ThreadRows(const Trace& trace) : trace_(&trace) {
     const std::string name = trace.NameOf(track);
     first_row_.push_back(rows_.size());
     rows_.push_back({.track = index, .id = tids[index] != 0 ? tids[index] : NewId(), .name = name});
-    const Lanes& lanes = lanes_.emplace_back(track.spans);
+    const trace::Lanes& lanes = lanes_.emplace_back(track.spans);
     for (std::uint32_t lane = 1; lane <= lanes.extra().size(); ++lane) {
       rows_.push_back({.track = index,
                        .lane = lane,
                        .id = NewId(),
-                       .name = name + std::string(kLaneMark) + std::to_string(lane) + ")"});
+                       .name = name + std::string(trace::kLaneMark) + std::to_string(lane) + ")"});
     }
   }
 }
@@ -48,4 +48,4 @@ std::uint32_t ThreadRows::NewId() {
   return last_new_id_;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -10,7 +10,7 @@
 #include "stepscope/trace.h"
 #include "trace/nesting.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 
 /// The rows that a viewer shows a trace's tracks as: one for each lane of each track.
 ///
@@ -41,7 +41,7 @@ class ThreadRows {
   /// Calls visit(index) for each of the row's spans, in order.
   template <typename Visit>
   void ForEachSpan(const Row& row, const Visit& visit) const {
-    const Lanes& lanes = lanes_[row.track];
+    const trace::Lanes& lanes = lanes_[row.track];
     if (row.lane != 0) {
       for (const std::size_t index : lanes.extra()[row.lane - 1]) visit(index);
       return;
@@ -65,7 +65,7 @@ class ThreadRows {
   std::vector<std::uint32_t> KeepIds(const std::vector<Item>& items, std::int64_t Item::* id);
 
   const Trace* trace_;
-  std::vector<Lanes> lanes_;
+  std::vector<trace::Lanes> lanes_;
   std::vector<std::size_t> first_row_;
   std::vector<Row> rows_;
   std::vector<std::uint32_t> process_ids_;
@@ -73,4 +73,4 @@ class ThreadRows {
   std::uint32_t last_new_id_ = 1'000'000'000;  // far above any real thread's
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -20,7 +20,7 @@
 #include "base/sink.h"
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 
 /// Protobuf's parsers refuse more: 2 GiB, less the few bytes that they read ahead.
 inline constexpr std::uint64_t kMaxMessageBytes = (std::uint64_t{1} << 31U) - 64;
@@ -86,7 +86,7 @@ class WireWriter {
  public:
   static constexpr bool kWrites = true;
 
-  explicit WireWriter(Sink& sink, std::span<const std::uint64_t> section_sizes = {})
+  explicit WireWriter(base::Sink& sink, std::span<const std::uint64_t> section_sizes = {})
       : out_(sink), next_section_size_(section_sizes.begin()) {}
 
   template <typename Integer>
@@ -141,14 +141,14 @@ class WireWriter {
     out_.Commit(out + protozero::add_varint_to_buffer(out, value));
   }
 
-  SinkBuffer out_;
+  base::SinkBuffer out_;
   std::span<const std::uint64_t>::iterator next_section_size_;
 };
 
 /// Writes the message whose fields `body(out)` adds, which must be the same each time it is called.
 /// One that no parser would read is refused before a byte is written; `what` names it for that.
 template <typename Body>
-void WriteMessage(Sink& sink, std::string_view what, const Body& body) {
+void WriteMessage(base::Sink& sink, std::string_view what, const Body& body) {
   WireSizer sizer;
   body(sizer);
   if (sizer.size() > kMaxMessageBytes) {
@@ -163,4 +163,4 @@ void WriteMessage(Sink& sink, std::string_view what, const Body& body) {
   writer.Flush();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -53,8 +53,8 @@ AttrValue AttrValue::Placeholder(std::string name) {
 
 void AttrValue::Require(AttrKind kind) const {
   if (kind_ != kind) {
-    throw internal::InvalidArgument("an attribute of kind {} was read as {}", ToString(kind_),
-                                    ToString(kind));
+    throw internal::base::InvalidArgument("an attribute of kind {} was read as {}", ToString(kind_),
+                                          ToString(kind));
   }
 }
 
@@ -108,7 +108,7 @@ Shape AttrValue::AsInts() const {
 }
 
 // NOLINTBEGIN(misc-no-recursion): values nest only as deep as the parser allows
-void internal::AppendKey(const AttrValue& value, std::string& key) {
+void internal::graph::AppendKey(const AttrValue& value, std::string& key) {
   AppendNumber(key, value.kind());
   switch (value.kind()) {
     case AttrKind::kNone:
@@ -180,8 +180,8 @@ std::string ToString(const AttrValue& value) {
 bool AttrValue::operator==(const AttrValue& other) const {
   std::string ours;
   std::string theirs;
-  internal::AppendKey(*this, ours);
-  internal::AppendKey(other, theirs);
+  internal::graph::AppendKey(*this, ours);
+  internal::graph::AppendKey(other, theirs);
   return ours == theirs;
 }
 

@@ -12,7 +12,7 @@
 #include "graph/order.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::graph {
 
 /// What is known of a node's outputs; nothing if its op is not defined.
 using NodeFacts = std::optional<std::vector<TensorFacts>>;
@@ -35,18 +35,18 @@ struct GrowingGraph {
   std::unordered_map<std::string, std::size_t> scope_uses;
 };
 
-}  // namespace internal
+}  // namespace internal::graph
 
 namespace {
 
-using internal::CheckNode;
-using internal::Describe;
-using internal::Endpoint;
-using internal::FindAttr;
-using internal::FindEndpoint;
-using internal::InvalidArgument;
-using internal::NodeFacts;
-using internal::TensorFacts;
+using internal::base::InvalidArgument;
+using internal::graph::CheckNode;
+using internal::graph::Describe;
+using internal::graph::Endpoint;
+using internal::graph::FindAttr;
+using internal::graph::FindEndpoint;
+using internal::graph::NodeFacts;
+using internal::graph::TensorFacts;
 
 // TensorFlow refuses to load a graph with any other name.
 void CheckName(const std::string& name) {
@@ -71,7 +71,7 @@ TensorFacts FactsAt(const NodeFacts& facts, const Node& node, std::size_t output
 // Prepares the nodes of one graph for another, and changes neither.
 class Importer {
  public:
-  Importer(const Graph& source, internal::GrowingGraph& target, const std::string& scope)
+  Importer(const Graph& source, internal::graph::GrowingGraph& target, const std::string& scope)
       : source_(&source), target_(&target), scope_(scope), facts_(source.nodes().size()) {
     const auto is_imported = [&](const std::string& name) {
       return source.Find(name.substr(scope.size())).has_value();
@@ -88,12 +88,13 @@ class Importer {
   void Infer() {
     std::vector<std::size_t> all(source_->nodes().size());
     std::iota(all.begin(), all.end(), 0);
-    const internal::NodeOrder order = internal::NeededNodes(*source_, all);
+    const internal::graph::NodeOrder order = internal::graph::NeededNodes(*source_, all);
     const auto closes_loop = [](const Node& node) { return node.op.ends_with("NextIteration"); };
     if (std::ranges::none_of(source_->nodes(), closes_loop)) order.RefuseCycles(*source_);
     for (const std::size_t index : order.nodes) {
       const Node& node = source_->nodes()[index];
-      internal::WithContext([&] { return Describe(node); }, [&] { Infer(node, facts_[index]); });
+      internal::base::WithContext([&] { return Describe(node); },
+                                  [&] { Infer(node, facts_[index]); });
     }
   }
 
@@ -141,9 +142,10 @@ class Importer {
 
   // Two imports of one graph must share no variable, and TensorFlow checks whom "_class" names.
   void RenameInAttrs(Attrs& attrs) const {
-    const AttrValue* const forward = FindAttr(attrs, internal::kGradientOf, AttrKind::kString);
+    const AttrValue* const forward =
+        FindAttr(attrs, internal::graph::kGradientOf, AttrKind::kString);
     if (forward != nullptr && source_->Find(forward->AsString()))
-      attrs[internal::kGradientOf] = NameOf(forward->AsString());
+      attrs[internal::graph::kGradientOf] = NameOf(forward->AsString());
     const AttrValue* const shared = FindAttr(attrs, "shared_name", AttrKind::kString);
     if (shared != nullptr && !shared->AsString().empty()) {
       const std::string& name = shared->AsString();
@@ -162,12 +164,12 @@ class Importer {
   }
 
   const Graph* source_;
-  const internal::GrowingGraph* target_;
+  const internal::graph::GrowingGraph* target_;
   std::string scope_;
   std::vector<std::string> names_;
   std::vector<NodeFacts> facts_;
   std::map<Endpoint, Endpoint> replacements_;
-  internal::OutputAllowance output_allowance_;
+  internal::graph::OutputAllowance output_allowance_;
 };
 
 }  // namespace
@@ -191,7 +193,7 @@ Output Output::operator[](std::size_t output) const {
   return {graph_, node_, output};
 }
 
-GraphBuilder::GraphBuilder() : graph_(std::make_shared<internal::GrowingGraph>()) {}
+GraphBuilder::GraphBuilder() : graph_(std::make_shared<internal::graph::GrowingGraph>()) {}
 
 const Graph& GraphBuilder::graph() const { return graph_->graph; }
 
@@ -247,13 +249,13 @@ Output GraphBuilder::Op(const std::string& op, const std::vector<Output>& inputs
       types.push_back(input.dtype());
       facts.push_back(FactsAt(graph_->facts[input.node_], input.node(), input.output_));
     }
-    internal::InferAttrs(
+    internal::graph::InferAttrs(
         *signature, types, [&](auto called) { return graph().FindSignature(called); }, node.attrs);
     const CheckedNode checked = CheckNode(node.name, *signature, node.attrs, inputs.size());
     node.attrs.merge(checked.attrs());
     return InferOutputs(checked, facts);
   };
-  graph_->facts.emplace_back(internal::WithContext([&] { return Describe(node); }, infer));
+  graph_->facts.emplace_back(internal::base::WithContext([&] { return Describe(node); }, infer));
   graph_->graph.Add(std::move(node));
   return {graph_, graph_->facts.size() - 1, 0};
 }
@@ -344,7 +346,7 @@ std::vector<Output> GraphBuilder::Import(const Graph& source, const ImportOption
     elements.push_back({graph_, graph_->facts.size() + node, output});
   }
   for (const auto& [name, function] : source.functions()) {
-    internal::CheckCanAdd(graph().functions(), *function);
+    internal::graph::CheckCanAdd(graph().functions(), *function);
   }
   Graph::Collections collections = source.collections();
   for (auto& [collection, names] : collections) {

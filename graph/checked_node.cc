@@ -9,8 +9,8 @@
 namespace stepscope {
 namespace {
 
-using internal::InvalidArgument;
-using internal::kMaxListLength;
+using internal::base::InvalidArgument;
+using internal::graph::kMaxListLength;
 
 void CheckScalar(const AttrDef& attr, const AttrValue& value) {
   if (value.kind() != attr.kind) {
@@ -49,8 +49,8 @@ void Check(const AttrDef& attr, const AttrValue& value) {
 
 }  // namespace
 
-CheckedNode internal::CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
-                                std::size_t input_count) {
+CheckedNode internal::graph::CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
+                                       std::size_t input_count) {
   CheckedNode node(std::move(name), op);
   node.values_.reserve(op.attrs.size());
   for (const AttrDef& attr : op.attrs) {

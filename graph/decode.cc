@@ -18,9 +18,12 @@
 #include "stepscope/graph.h"
 
 namespace stepscope {
+
+namespace proto = internal::proto;
+
 namespace {
 
-using internal::InvalidArgument;
+using internal::base::InvalidArgument;
 
 constexpr std::size_t kMaxGraphBytes = std::numeric_limits<int>::max();
 constexpr int kMaxTextNesting = 100;
@@ -68,7 +71,7 @@ void Parse(std::string_view bytes, std::string_view what, google::protobuf::Mess
     message.GetReflection()->ListFields(message, &fields);
     if (!fields.empty() && fields[0]->number() == 1) return;
   }
-  const std::string text = internal::FileTextToUtf8(bytes);
+  const std::string text = internal::base::FileTextToUtf8(bytes);
   if (!LooksLikeText(text)) {
     throw InvalidArgument("this is not a {}, or it is cut short{}", what,
                           what == "GraphDef" ? " (for a SavedModel, give its directory; a .keras "
@@ -245,8 +248,8 @@ class GraphDecoder {
         node.inputs.push_back(parse_input(input));
       }
     }
-    node.attrs = internal::WithContext([&] { return fmt::format("node '{}'", def.name()); },
-                                       [&] { return Decode(def.attr()); });
+    node.attrs = internal::base::WithContext([&] { return fmt::format("node '{}'", def.name()); },
+                                             [&] { return Decode(def.attr()); });
     // Until graph version 22, a placeholder of any shape was written as a scalar.
     if (producer_version_ > 0 && producer_version_ < 22 && node.op == "Placeholder") {
       const auto shape = node.attrs.find("shape");
@@ -339,9 +342,9 @@ Graph Graph::FromGraphDef(std::string_view bytes, std::string_view producer_op_l
 }
 
 Graph Graph::Load(const std::string& path) {
-  const std::string bytes = internal::ReadFile(path, kMaxGraphBytes);
-  return internal::WithContext([&] { return "cannot load '" + path + "'"; },
-                               [&] { return FromGraphDef(bytes); });
+  const std::string bytes = internal::base::ReadFile(path, kMaxGraphBytes);
+  return internal::base::WithContext([&] { return "cannot load '" + path + "'"; },
+                                     [&] { return FromGraphDef(bytes); });
 }
 
 }  // namespace stepscope

@@ -7,7 +7,7 @@
 #include "stepscope/api.h"
 #include "stepscope/tensor_type.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 [[noreturn]] STEPSCOPE_API void RefuseType(DType dtype, std::span<const DType> supported);
 
@@ -30,4 +30,4 @@ using IndexTypes = TypeSet<std::int32_t, std::int64_t>;
 using NumberTypes = TypeSet<float, double, std::int32_t, std::int64_t>;
 using AllTypes = TypeSet<float, double, std::int32_t, std::int64_t, bool>;
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -15,9 +15,12 @@
 #include "stepscope/graph.h"
 
 namespace stepscope {
+
+namespace proto = internal::proto;
+
 namespace {
 
-using internal::InvalidArgument;
+using internal::base::InvalidArgument;
 
 // That of TensorFlow 2.19, whose meaning of each op we follow.
 constexpr int kProducerVersion = 2129;
@@ -55,7 +58,7 @@ void Encode(const std::string& bytes, google::protobuf::RepeatedField<T>& values
 }
 
 void Encode(const TensorLiteral& literal, proto::Tensor& message) {
-  if (std::ranges::count(internal::AllTypes::kMembers, literal.dtype) == 0) {
+  if (std::ranges::count(internal::graph::AllTypes::kMembers, literal.dtype) == 0) {
     if (!message.ParseFromString(literal.bytes)) {
       throw InvalidArgument("a tensor of {} is not in TensorFlow's encoding",
                             ToString(literal.dtype));
@@ -208,7 +211,7 @@ void Encode(const Graph& graph, proto::GraphDef& message) {
   message.mutable_versions()->set_producer(kProducerVersion);
 }
 
-void EncodeMemory(const internal::NodeRecord& record, proto::NodeStats& message) {
+void EncodeMemory(const internal::graph::NodeRecord& record, proto::NodeStats& message) {
   proto::NodeStats::Memory& memory = *message.add_memory();
   memory.set_allocator_name(record.allocator);
   memory.set_total_bytes(record.allocated_bytes);
@@ -226,7 +229,7 @@ void EncodeMemory(const internal::NodeRecord& record, proto::NodeStats& message)
              record.kept_bytes - record.allocated_bytes);
 }
 
-void Encode(const internal::NodeRecord& record, proto::NodeStats& message) {
+void Encode(const internal::graph::NodeRecord& record, proto::NodeStats& message) {
   message.set_node_name(record.name);
   message.set_timeline_label(record.label);
   message.set_thread_id(record.thread);
@@ -240,7 +243,7 @@ void Encode(const internal::NodeRecord& record, proto::NodeStats& message) {
   message.set_op_end_rel_micros(end_us - start_us);
   message.set_all_end_rel_micros(end_us - start_us);
   if (!record.allocator.empty()) EncodeMemory(record, message);
-  for (const internal::NodeRecord::Output& output : record.outputs) {
+  for (const internal::graph::NodeRecord::Output& output : record.outputs) {
     proto::NodeStats::Output& slot = *message.add_output();
     slot.set_slot(message.output_size() - 1);
     proto::NodeStats::TensorDescription& tensor = *slot.mutable_tensor_description();
@@ -307,7 +310,7 @@ std::string SerializeApiDefs(std::string_view name) {
   return Serialize(list);
 }
 
-std::string internal::SerializeKernels(std::span<const KernelRecord> kernels) {
+std::string internal::graph::SerializeKernels(std::span<const KernelRecord> kernels) {
   proto::KernelList list;
   for (const KernelRecord& kernel : kernels) {
     proto::KernelList::Kernel& message = *list.add_kernel();
@@ -322,7 +325,7 @@ std::string internal::SerializeKernels(std::span<const KernelRecord> kernels) {
   return Serialize(list);
 }
 
-std::string internal::SerializeRunMetadata(const RunRecord& record) {
+std::string internal::graph::SerializeRunMetadata(const RunRecord& record) {
   proto::RunMetadata message;
   std::map<std::string_view, proto::RunMetadata::DeviceStats*> devices;
   for (const NodeRecord& node : record.nodes) {

@@ -12,7 +12,7 @@
 #include "graph/nodes.h"
 #include "graph/order.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 void AddCalledFunctions(const Graph& from, const Node& node, Graph& to,
@@ -180,4 +180,4 @@ Graph Flattened(const Graph& graph, const std::vector<std::string>& roots,
   return NeededPart(Inliner(part, find).Run(), roots);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -7,7 +7,7 @@
 #include "graph/function.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// The `roots` and the nodes and functions that they need, with a function's body in the place of
 /// each PartitionedCall. The body's nodes join the call's scope, and the call becomes an IdentityN
@@ -16,4 +16,4 @@ namespace stepscope::internal {
 Graph Flattened(const Graph& graph, const std::vector<std::string>& roots,
                 const SignatureFinder& find);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -9,7 +9,7 @@
 #include "graph/limits.h"
 #include "graph/nodes.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 // Gives the placeholders in one attribute the values that a call has for them.
@@ -65,7 +65,7 @@ std::size_t LengthOf(const ArgDef& arg, const OpDef& op, const Attrs& attrs) {
   }
   if (value.kind() == AttrKind::kList) return value.AsList().size();
   if (value.kind() != AttrKind::kInt || value.AsInt() < 0 || value.AsInt() > kMaxListLength) {
-    throw InvalidArgument("the attribute '{}' of {} is missing or unsuitable", name, op.name);
+    throw base::InvalidArgument("the attribute '{}' of {} is missing or unsuitable", name, op.name);
   }
   return value.AsInt();
 }
@@ -158,7 +158,7 @@ const OpDef& SignatureFor(const Node& node, const SignatureFinder& find) {
 
 void CheckCanAdd(const Graph::Functions& functions, const Function& function) {
   const std::string& name = function.signature.name;
-  if (name.empty()) throw InvalidArgument("a function has no name");
+  if (name.empty()) throw base::InvalidArgument("a function has no name");
   if (FindOp(name) != nullptr) {
     throw Error(ErrorCode::kAlreadyExists, fmt::format("function '{}' has an op's name", name));
   }
@@ -174,7 +174,7 @@ std::vector<const Node*> NodesThatRun(const Function& function, const SignatureF
   std::vector<std::string_view> wanted;
   for (const Node& node : function.nodes) {
     if (!unseen.emplace(node.name, &node).second) {
-      throw InvalidArgument("two nodes are named '{}'", node.name);
+      throw base::InvalidArgument("two nodes are named '{}'", node.name);
     }
     const OpDef* const op = find(node.op);
     if (op != nullptr && op->is_stateful) wanted.push_back(node.name);
@@ -212,7 +212,7 @@ FunctionBody Instantiate(const Function& function, const Attrs& attrs, std::size
   }
   for (Node node : nodes) {
     for (const TensorName& input : std::exchange(node.inputs, {})) {
-      WithContext([&] { return Describe(node); }, [&] { names.Resolve(input, node.inputs); });
+      base::WithContext([&] { return Describe(node); }, [&] { names.Resolve(input, node.inputs); });
     }
     body.graph.Add(std::move(node));
   }
@@ -222,13 +222,13 @@ FunctionBody Instantiate(const Function& function, const Attrs& attrs, std::size
   for (const ArgDef& output : function.signature.outputs) {
     const auto result = function.results.find(output.name);
     if (result == function.results.end()) {
-      throw InvalidArgument("nothing is returned for its output '{}'", output.name);
+      throw base::InvalidArgument("nothing is returned for its output '{}'", output.name);
     }
     names.Resolve(result->second, results);
   }
   if (results.size() != call.outputs().size()) {
-    throw InvalidArgument("it returns {} tensors, and its signature has {}", results.size(),
-                          call.outputs().size());
+    throw base::InvalidArgument("it returns {} tensors, and its signature has {}", results.size(),
+                                call.outputs().size());
   }
   for (const TensorName& result : results) body.ends.outputs.push_back(result.ToString());
   return body;
@@ -251,4 +251,4 @@ bool CallAllowance::Take(const FunctionBody& body, std::size_t prefix_bytes) {
   return extra <= kMaxSpelledCallNodes;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -10,7 +10,7 @@
 #include "stepscope/api.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// Gives the op or function of a name, or null.
 using SignatureFinder = std::function<const OpDef*(std::string_view name)>;
@@ -50,4 +50,4 @@ class CallAllowance {
   std::size_t nodes_ = 0;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-using internal::InvalidArgument;
+using internal::base::InvalidArgument;
 
 TensorName TensorName::Parse(std::string_view text) {
   if (const std::size_t colon = text.rfind(':'); colon != std::string_view::npos) {
@@ -43,7 +43,7 @@ std::optional<std::size_t> Graph::Find(const std::string& name) const {
 }
 
 void Graph::AddFunction(std::shared_ptr<const Function> function) {
-  internal::CheckCanAdd(functions_, *function);
+  internal::graph::CheckCanAdd(functions_, *function);
   std::shared_ptr<const Function>& entry = functions_[function->signature.name];
   if (entry == nullptr) entry = std::move(function);
 }

@@ -7,7 +7,7 @@
 #include "graph/element_types.h"
 #include "graph/limits.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 bool IsList(const ArgDef& arg) { return !arg.number_attr.empty() || !arg.type_list_attr.empty(); }
@@ -82,8 +82,8 @@ bool IsEnough(const TensorFacts& facts, const ArgDef& arg) {
 void CheckInputType(const CheckedNode& node, std::size_t input, DType dtype) {
   const CheckedNode::Port& port = node.inputs()[input];
   if (dtype != port.dtype) {
-    throw InvalidArgument("its input '{}' must be {}, not {}", port.arg->name, ToString(port.dtype),
-                          ToString(dtype));
+    throw base::InvalidArgument("its input '{}' must be {}, not {}", port.arg->name,
+                                ToString(port.dtype), ToString(dtype));
   }
 }
 
@@ -106,8 +106,8 @@ void InferAttrs(const OpDef& op, std::span<const DType> inputs, const SignatureF
   const std::int64_t lists = std::ranges::count_if(op.inputs, IsList);
   const std::int64_t singles = std::ssize(op.inputs) - lists;
   if (std::ssize(inputs) < singles || (lists == 0 && std::ssize(inputs) > singles)) {
-    throw InvalidArgument("it has {} inputs, and the op takes {}{}", inputs.size(),
-                          lists == 0 ? "" : "at least ", singles);
+    throw base::InvalidArgument("it has {} inputs, and the op takes {}{}", inputs.size(),
+                                lists == 0 ? "" : "at least ", singles);
   }
   const std::int64_t even_share = lists == 0 ? 0 : (std::ssize(inputs) - singles) / lists;
   for (const ArgDef& arg : op.inputs) {
@@ -155,4 +155,4 @@ std::vector<TensorFacts> InferOutputs(const CheckedNode& node,
   return outputs;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

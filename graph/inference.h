@@ -9,7 +9,7 @@
 #include "stepscope/api.h"
 #include "stepscope/op_def.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// Adds to `attrs` those that follow from the types of the inputs, and the output types of a call.
 STEPSCOPE_API void InferAttrs(const OpDef& op, std::span<const DType> inputs,
@@ -32,4 +32,4 @@ struct TensorFacts {
 STEPSCOPE_API std::vector<TensorFacts> InferOutputs(const CheckedNode& node,
                                                     std::span<const TensorFacts> inputs);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -8,7 +8,7 @@
 #include "stepscope/error.h"
 #include "stepscope/tensor_type.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 inline constexpr std::int64_t kMaxRank = 254;
 /// Of one tensor.
@@ -51,4 +51,4 @@ class OutputAllowance {
   std::size_t left_ = kMaxListLength;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -13,7 +13,7 @@
 #include "stepscope/graph.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::graph {
 namespace {
 
 class FunctionMaker {
@@ -22,7 +22,8 @@ class FunctionMaker {
 
   void AddInput(const std::string& tensor) {
     const Endpoint endpoint = FindEndpoint(*graph_, TensorName::Parse(tensor), "input");
-    if (!given_.insert(endpoint).second) throw InvalidArgument("'{}' is an input twice", tensor);
+    if (!given_.insert(endpoint).second)
+      throw base::InvalidArgument("'{}' is an input twice", tensor);
     ArgDef arg = NewArg("input", function_->signature.inputs.size(), endpoint);
     argument_names_[endpoint] = arg.name;
     function_->signature.inputs.push_back(std::move(arg));
@@ -48,7 +49,7 @@ class FunctionMaker {
     for (const std::size_t index : order.nodes) {
       Node node = graph_->nodes()[index];
       if (node.op == "Placeholder") {
-        throw InvalidArgument("it needs {}, which is not among its inputs", Describe(node));
+        throw base::InvalidArgument("it needs {}, which is not among its inputs", Describe(node));
       }
       if (CheckedAt(index).op().is_stateful) function_->signature.is_stateful = true;
       for (TensorName& input : node.inputs)
@@ -67,7 +68,7 @@ class FunctionMaker {
     const Node& node = graph_->nodes()[index];
     const OpDef& op = SignatureFor(node, [&](auto name) { return graph_->FindSignature(name); });
     const auto check = [&] { return CheckNode(node.name, op, node.attrs, node.inputs.size()); };
-    return checked_.emplace(index, WithContext([&] { return Describe(node); }, check))
+    return checked_.emplace(index, base::WithContext([&] { return Describe(node); }, check))
         .first->second;
   }
 
@@ -75,7 +76,7 @@ class FunctionMaker {
     const Node& node = graph_->nodes()[endpoint.first];
     const auto& outputs = CheckedAt(endpoint.first).outputs();
     if (endpoint.second >= outputs.size()) {
-      throw InvalidArgument("{} has no output {}", Describe(node), endpoint.second);
+      throw base::InvalidArgument("{} has no output {}", Describe(node), endpoint.second);
     }
     return outputs[endpoint.second];
   }
@@ -93,7 +94,8 @@ class FunctionMaker {
     const Node& node = graph_->nodes()[endpoint.first];
     const ArgDef* const arg = PortAt(endpoint).arg;
     if (arg->is_ref) {
-      throw InvalidArgument("a function cannot hold {}; use a resource variable", Describe(node));
+      throw base::InvalidArgument("a function cannot hold {}; use a resource variable",
+                                  Describe(node));
     }
     const auto& outputs = CheckedAt(endpoint.first).outputs();
     const auto first = std::ranges::find(outputs, arg, &CheckedNode::Port::arg) - outputs.begin();
@@ -109,21 +111,22 @@ class FunctionMaker {
 };
 
 }  // namespace
-}  // namespace internal
+}  // namespace internal::graph
 
 Function MakeFunction(const Graph& graph, const std::string& name, const Subgraph& subgraph,
                       Attrs attrs) {
   Function function{.signature = {.name = name}, .attrs = std::move(attrs)};
-  internal::WithContext([&] { return fmt::format("function '{}'", name); },
-                        [&] {
-                          internal::FunctionMaker maker(graph, function);
-                          for (const std::string& input : subgraph.inputs) maker.AddInput(input);
-                          for (const std::string& output : subgraph.outputs)
-                            maker.AddOutput(output);
-                          for (const std::string& target : subgraph.targets)
-                            maker.AddTarget(target);
-                          maker.AddNodes();
-                        });
+  internal::base::WithContext([&] { return fmt::format("function '{}'", name); },
+                              [&] {
+                                internal::graph::FunctionMaker maker(graph, function);
+                                for (const std::string& input : subgraph.inputs)
+                                  maker.AddInput(input);
+                                for (const std::string& output : subgraph.outputs)
+                                  maker.AddOutput(output);
+                                for (const std::string& target : subgraph.targets)
+                                  maker.AddTarget(target);
+                                maker.AddNodes();
+                              });
   return function;
 }
 

@@ -7,7 +7,7 @@
 #include "stepscope/api.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// The attribute in which a node that Gradients() made names the node that it was made for.
 inline constexpr const char* kGradientOf = "_gradient_of";
@@ -40,4 +40,4 @@ inline Attrs AttrsKnownTo(const OpDef& op, const Attrs& attrs) {
 /// Appends bytes that no other value gives, for use as the key of a cache.
 STEPSCOPE_API void AppendKey(const AttrValue& value, std::string& key);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -21,7 +21,7 @@ class OpRegistry {
   }
 
   const OpDef& Add(const OpSpec& spec) {
-    const OpDef op = internal::ParseOp(spec);
+    const OpDef op = internal::graph::ParseOp(spec);
     const std::scoped_lock lock(mutex_);
     const auto [entry, added] = ops_.try_emplace(op.name, op);
     if (!added) {
@@ -46,8 +46,9 @@ class OpRegistry {
 
  private:
   OpRegistry() {
-    for (const auto family : {internal::ArrayOps, internal::ListOfTensorsOps, internal::MathOps,
-                              internal::NeuralNetworkOps, internal::StateOps}) {
+    for (const auto family :
+         {internal::graph::ArrayOps, internal::graph::ListOfTensorsOps, internal::graph::MathOps,
+          internal::graph::NeuralNetworkOps, internal::graph::StateOps}) {
       for (const OpSpec& spec : family()) Add(spec);
     }
   }

@@ -6,7 +6,7 @@
 #include "base/invalid_argument.h"
 #include "graph/nodes.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 // The node behind the edge at `position` among the inputs and then the control inputs.
@@ -32,7 +32,7 @@ Endpoint FindEndpoint(const Graph& graph, const TensorName& name, std::string_vi
 }
 
 void NodeOrder::RefuseCycles(const Graph& graph) const {
-  if (cyclic) throw InvalidArgument("{} depends on itself", Describe(graph.nodes()[*cyclic]));
+  if (cyclic) throw base::InvalidArgument("{} depends on itself", Describe(graph.nodes()[*cyclic]));
 }
 
 NodeOrder NeededNodes(const Graph& graph, const std::vector<std::size_t>& roots,
@@ -66,8 +66,8 @@ NodeOrder NeededNodes(const Graph& graph, const std::vector<std::size_t>& roots,
         order.nodes.push_back(index);
         path.pop_back();
       } else if (const auto source =
-                     WithContext([&] { return Describe(node); },
-                                 [&] { return SourceOf(graph, node, edge, given); })) {
+                     base::WithContext([&] { return Describe(node); },
+                                       [&] { return SourceOf(graph, node, edge, given); })) {
         enter(*source);
       }
     }
@@ -75,4 +75,4 @@ NodeOrder NeededNodes(const Graph& graph, const std::vector<std::size_t>& roots,
   return order;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -12,7 +12,7 @@
 #include "stepscope/api.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// A node's index and one of its outputs.
 using Endpoint = std::pair<std::size_t, std::size_t>;
@@ -34,4 +34,4 @@ struct STEPSCOPE_API NodeOrder {
 STEPSCOPE_API NodeOrder NeededNodes(const Graph& graph, const std::vector<std::size_t>& roots,
                                     const std::set<Endpoint>& given = {});
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

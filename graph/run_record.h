@@ -10,7 +10,7 @@
 #include "stepscope/api.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// The ops inside calls are listed under their device's name with this ending.
 inline constexpr const char* kInsideCallsSuffix = "/functions";
@@ -59,4 +59,4 @@ struct KernelRecord {
 /// As TensorFlow's KernelList.
 STEPSCOPE_API std::string SerializeKernels(std::span<const KernelRecord> kernels);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

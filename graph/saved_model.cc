@@ -21,12 +21,12 @@
 namespace stepscope {
 namespace {
 
-using internal::FindEndpoint;
-using internal::InvalidArgument;
-using internal::IsVariable;
-using internal::WireMessage;
-using internal::tf_saved::MetaGraph;
-namespace tf_saved = internal::tf_saved;
+using internal::base::InvalidArgument;
+using internal::base::WireMessage;
+using internal::graph::FindEndpoint;
+using internal::graph::IsVariable;
+using internal::proto::tf_saved::MetaGraph;
+namespace tf_saved = internal::proto::tf_saved;
 
 constexpr std::string_view kFileName = "saved_model.pb";
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
@@ -66,7 +66,7 @@ std::map<std::string, SavedModel::Port> PortsOf(const WireMessage& signature, st
     }
     ports[std::string(key)] = {.tensor = std::string(info.Bytes(TensorInfo::kName)),
                                .dtype = static_cast<DType>(info.Integer(TensorInfo::kDtype)),
-                               .shape = ShapeIn(info, TensorInfo::kShape)};
+                               .shape = internal::graph::ShapeIn(info, TensorInfo::kShape)};
   }
   return ports;
 }
@@ -119,7 +119,7 @@ class MetaGraphReader {
 
  private:
   [[nodiscard]] Graph Flatten(const std::vector<std::string>& roots) const {
-    return internal::Flattened(graph_, roots, [this](std::string_view name) {
+    return internal::graph::Flattened(graph_, roots, [this](std::string_view name) {
       const OpDef* const ours = graph_.FindSignature(name);
       const auto theirs = producer_ops_.find(name);
       return ours != nullptr || theirs == producer_ops_.end() ? ours : &theirs->second;
@@ -128,7 +128,8 @@ class MetaGraphReader {
 
   // The name that a variable had in Python, where its node's has a number added to that.
   static std::string DebugName(const Node& node) {
-    const AttrValue* const attr = internal::FindAttr(node.attrs, "debug_name", AttrKind::kString);
+    const AttrValue* const attr =
+        internal::graph::FindAttr(node.attrs, "debug_name", AttrKind::kString);
     if (attr == nullptr) return node.name;
     const std::string& name = attr->AsString();
     return name.ends_with('/') ? name.substr(0, name.size() - 1) : name;
@@ -260,10 +261,10 @@ SavedModel SavedModel::Load(const std::string& path, const std::string& signatur
                                 ? ", and the text form is not read"
                                 : "; Keras writes one with model.export(DIR)"));
   }
-  const std::string bytes = internal::ReadFile(file, std::numeric_limits<int>::max());
+  const std::string bytes = internal::base::ReadFile(file, std::numeric_limits<int>::max());
   SavedModel model;
   model.checkpoint = directory / "variables/variables";
-  internal::WithContext(
+  internal::base::WithContext(
       [&] { return "cannot load '" + file + "'"; },
       [&] {
         MetaGraphReader(ChooseMetaGraph(WireMessage(bytes), signature)).Fill(model, signature);

@@ -14,7 +14,7 @@
 namespace stepscope {
 namespace {
 
-using internal::InvalidArgument;
+using internal::base::InvalidArgument;
 
 std::optional<DType> TypeNamed(std::string_view name) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt32, DType::kInt64,
@@ -242,9 +242,10 @@ std::string SpellAll(const std::vector<Item>& items) {
 
 }  // namespace
 
-OpDef internal::ParseOp(const OpSpec& spec) {
-  OpDef op = internal::WithContext([&] { return fmt::format("signature '{}'", spec.signature); },
-                                   [&] { return SignatureParser(spec.signature).Parse(); });
+OpDef internal::graph::ParseOp(const OpSpec& spec) {
+  OpDef op =
+      internal::base::WithContext([&] { return fmt::format("signature '{}'", spec.signature); },
+                                  [&] { return SignatureParser(spec.signature).Parse(); });
   op.summary = spec.summary;
   op.shapes = spec.shapes;
   op.flops = spec.flops;

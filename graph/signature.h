@@ -3,9 +3,9 @@
 #include "stepscope/api.h"
 #include "stepscope/op_def.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// Undoes SignatureOf(). Throws Error if the signature is ill-formed.
 STEPSCOPE_API OpDef ParseOp(const OpSpec& spec);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -8,7 +8,7 @@
 
 namespace stepscope {
 
-void internal::RefuseType(DType dtype, std::span<const DType> supported) {
+void internal::graph::RefuseType(DType dtype, std::span<const DType> supported) {
   std::string names;
   for (const DType each : supported) names += (names.empty() ? "" : ", ") + ToString(each);
   throw Error(ErrorCode::kUnimplemented,
@@ -18,7 +18,7 @@ void internal::RefuseType(DType dtype, std::span<const DType> supported) {
 std::size_t ElementBytes(DType dtype) {
   if (dtype == DType::kUint64) return sizeof(std::uint64_t);
   std::size_t bytes = 0;
-  internal::AllTypes::Dispatch(dtype, [&](auto zero) { bytes = sizeof(zero); });
+  internal::graph::AllTypes::Dispatch(dtype, [&](auto zero) { bytes = sizeof(zero); });
   return bytes;
 }
 
@@ -69,7 +69,7 @@ std::string ToString(const Shape& shape) {
 }
 
 std::int64_t ElementCount(const Shape& shape) {
-  internal::CheckRank(shape);
+  internal::graph::CheckRank(shape);
   // Bounds the sizes of an empty tensor too, so that a product of any of them is safe to form.
   std::int64_t nonzero_product = 1;
   bool empty = false;
@@ -80,7 +80,7 @@ std::int64_t ElementCount(const Shape& shape) {
     }
     if (__builtin_mul_overflow(nonzero_product, std::max<std::int64_t>(size, 1),
                                &nonzero_product) ||
-        nonzero_product > internal::kMaxElements) {
+        nonzero_product > internal::graph::kMaxElements) {
       throw Error(ErrorCode::kResourceExhausted,
                   "shape " + ToString(shape) + " is too large for any memory");
     }

@@ -3,9 +3,11 @@ stepscope_folder(importers
     assembler.cc directory.cc import.cc runs.cc source.cc step_stats.cc trace_proto.cc xspace.cc
     json/document.cc json/event_parser.cc json/events.cc json/header.cc json/micros.cc
     json/pairing.cc json/repair.cc
-    recognize/activities.cc recognize/allocations.cc recognize/args.cc recognize/devices.cc recognize/launches.cc
-    recognize/steps.cc
-  USES profiler trace
+    recognize/activities.cc recognize/allocations.cc recognize/args.cc recognize/devices.cc
+    recognize/launches.cc recognize/steps.cc
+  SHARES
+    recognize/activities.h recognize/args.h wire_reader.h
+  USES proto recording
   LINKS
     fmt::fmt nlohmann_json::nlohmann_json PkgConfig::RE2 Protozero::Protozero simdjson::simdjson
     ZLIB::ZLIB)

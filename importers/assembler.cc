@@ -13,7 +13,7 @@
 #include "trace/completion.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // Removes the items that are not `used`, and returns the new index of each that is.
@@ -60,30 +60,30 @@ bool Assembler::SetTimes(Trace::Span& span, WideTime start_ps, WideTime duration
 
 void Assembler::AddFlattened(std::uint32_t track, Trace::Span span, std::string_view kind,
                              std::vector<Trace::Arg>& args) {
-  if (kind == kCounterKind) {
+  if (kind == trace::kCounterKind) {
     if (!options_->details) return;
     const std::optional<Trace::Value> value =
         args.empty() ? std::nullopt : AsNumber(trace_, args[0].value);
     if (!value) return SkipUnreadable("is a counter sample with no value");
     const std::string key(trace_.strings[args[0].key]);
     std::string name(trace_.strings[span.name]);
-    const bool has_series = key != kCounterValueKey && name.ends_with(" " + key);
+    const bool has_series = key != trace::kCounterValueKey && name.ends_with(" " + key);
     if (has_series) name.resize(name.size() - key.size() - 1);
     return AddCounterSample(trace_.tracks[track].process, Intern(name),
                             has_series ? args[0].key : 0,
                             {.time_ns = span.start_ns, .value = *value});
   }
   span.args = trace_.AddArgs(args);
-  span.unfinished = kind == kUnfinishedKind || kind == kUnfinishedAsyncKind;
-  if (kind == kAllocationKind) {
+  span.unfinished = kind == trace::kUnfinishedKind || kind == trace::kUnfinishedAsyncKind;
+  if (kind == trace::kAllocationKind) {
     AddTensorFlowAllocation(trace_, track, span, Trace::Allocation::Source::kAllocation);
     trace_.args.resize(trace_.args.size() - span.args.count);
-  } else if (kind == kInstantKind) {
+  } else if (kind == trace::kInstantKind) {
     trace_.tracks[track].instants.push_back({.time_ns = span.start_ns,
                                              .name = span.name,
                                              .args = span.args,
                                              .category = span.category});
-  } else if (kind == kAsyncKind || kind == kUnfinishedAsyncKind) {
+  } else if (kind == trace::kAsyncKind || kind == trace::kUnfinishedAsyncKind) {
     trace_.async_spans.push_back({.span = span, .begin_track = track, .end_track = track});
   } else {
     trace_.tracks[track].spans.push_back(span);
@@ -126,8 +126,8 @@ ImportedTrace Assembler::Finish(std::string format, WideTime origin_ns, bool sta
   trace_.Sort();
   Recognize(trace_, options_->details);
   trace_.Sort();
-  AnchorLooseFlows(trace_);
-  FillInBytesInUse(trace_);
+  trace::AnchorLooseFlows(trace_);
+  trace::FillInBytesInUse(trace_);
   DropEmptyTracks();
   DropEmptyProcesses();
 
@@ -141,20 +141,22 @@ void Assembler::SettleTimes(WideTime origin_ns, bool states_start) {
   std::int64_t first_ns = std::numeric_limits<std::int64_t>::max();
   std::int64_t last_ns =
       states_start ? std::clamp<std::int64_t>(trace_.duration_ns, 0, kMaxNanos) : -kMaxNanos;
-  ForEachTime(trace_, [&](std::int64_t time_ns) {
+  trace::ForEachTime(trace_, [&](std::int64_t time_ns) {
     first_ns = std::min(first_ns, time_ns);
     last_ns = std::max(last_ns, time_ns);
   });
-  ForEachSpan(trace_, [&](const Trace::Span& span) { last_ns = std::max(last_ns, span.end_ns()); });
+  trace::ForEachSpan(trace_,
+                     [&](const Trace::Span& span) { last_ns = std::max(last_ns, span.end_ns()); });
   if (first_ns > last_ns) first_ns = 0;  // there are no events
 
   // A file whose events begin near its zero meant that as its start.
   constexpr std::int64_t kNearZeroNs = 10'000'000'000;
   const bool keeps_zero = first_ns >= 0 && (states_start || first_ns <= kNearZeroNs);
   const std::int64_t shift_ns = keeps_zero ? 0 : first_ns;
-  if (shift_ns != 0) ForEachTime(trace_, [&](std::int64_t& time_ns) { time_ns -= shift_ns; });
+  if (shift_ns != 0)
+    trace::ForEachTime(trace_, [&](std::int64_t& time_ns) { time_ns -= shift_ns; });
   trace_.duration_ns = std::max<std::int64_t>(last_ns - shift_ns, 0);
-  ForEachSpan(trace_, [&](Trace::Span& span) {
+  trace::ForEachSpan(trace_, [&](Trace::Span& span) {
     if (span.unfinished) span.duration_ns = trace_.duration_ns - span.start_ns;
   });
 
@@ -177,13 +179,13 @@ void Assembler::RejoinLanes() {
     Trace::Track& lane = trace_.tracks[i];
     Trace::Track& track = trace_.tracks[home[i - 1]];
     const std::string lane_name =
-        fmt::format("{}{}{})", trace_.strings[track.name], kLaneMark, i - home[i - 1]);
+        fmt::format("{}{}{})", trace_.strings[track.name], trace::kLaneMark, i - home[i - 1]);
     if (lane.process != track.process || trace_.strings[lane.name] != lane_name) continue;
     home[i] = home[i - 1];
     track.spans.insert(track.spans.end(), lane.spans.begin(), lane.spans.end());
     lane.spans = {};
   }
-  ForEachTrackReference(trace_, [&](std::uint32_t& track) { track = home[track]; });
+  trace::ForEachTrackReference(trace_, [&](std::uint32_t& track) { track = home[track]; });
 }
 
 void Assembler::DropEmptyTracks() {
@@ -191,9 +193,9 @@ void Assembler::DropEmptyTracks() {
   used.reserve(trace_.tracks.size());
   for (const Trace::Track& track : trace_.tracks)
     used.push_back(!track.spans.empty() || !track.instants.empty());
-  ForEachTrackReference(trace_, [&](std::uint32_t track) { used[track] = true; });
+  trace::ForEachTrackReference(trace_, [&](std::uint32_t track) { used[track] = true; });
   const std::vector<std::uint32_t> new_index = Compact(trace_.tracks, used);
-  ForEachTrackReference(trace_, [&](std::uint32_t& track) { track = new_index[track]; });
+  trace::ForEachTrackReference(trace_, [&](std::uint32_t& track) { track = new_index[track]; });
 }
 
 void Assembler::DropEmptyProcesses() {
@@ -207,4 +209,4 @@ void Assembler::DropEmptyProcesses() {
   for_each_reference([&](std::uint32_t& process) { process = new_index[process]; });
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -10,7 +10,7 @@
 #include "stepscope/import.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// Wide enough for any time in any unit that a file may give.
 __extension__ using WideTime = __int128;
@@ -81,7 +81,7 @@ class Assembler {
 
   const ReadOptions* options_;
   Trace trace_;
-  CategoryIndex categories_;
+  trace::CategoryIndex categories_;
   std::map<std::tuple<std::uint32_t, StringId, StringId>, std::size_t> counters_;
   std::map<std::string, std::uint64_t> left_out_;
   std::vector<std::string> file_warnings_;
@@ -89,4 +89,4 @@ class Assembler {
   bool noted_cut_ = false;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -11,7 +11,7 @@
 
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 namespace fs = std::filesystem;
@@ -86,4 +86,4 @@ TraceFiles FindTraceFiles(const std::string& directory) {
                                                 directory));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

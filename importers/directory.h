@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 struct TraceFiles {
   std::vector<std::string> paths;  ///< At least one, by name.
@@ -14,4 +14,4 @@ struct TraceFiles {
 /// traces in the directory itself. Throws Error if there are neither.
 TraceFiles FindTraceFiles(const std::string& directory);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -6,7 +6,10 @@
 #include "importers/source.h"
 #include "importers/wire_reader.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
+
+/// Reads one file, or standard input ("-"), in whichever format its first bytes show.
+ImportedTrace ReadTraceFile(const std::string& path, const ReadOptions& options);
 
 /// See Assembler::Finish().
 struct FileClock {
@@ -23,4 +26,4 @@ FileClock ReadStepStats(const WireField& root, Assembler& out);
 /// found.
 ImportedTrace ReadChromeJson(Input& input, const ReadOptions& options);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

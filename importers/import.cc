@@ -3,25 +3,21 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <utility>
 
-#include "base/errors.h"
 #include "base/text.h"
-#include "importers/directory.h"
 #include "importers/formats.h"
-#include "importers/recognize/recognize.h"
-#include "profiler/flight/read_recording.h"
 #include "proto/trace_fields.h"
 #include "proto/xspace_fields.h"
+#include "recording/read_file.h"
 
 namespace stepscope {
 namespace {
 
 using namespace std::string_view_literals;
-using internal::Input;
-using internal::Unreadable;
-using internal::WireField;
+using internal::importers::Input;
+using internal::importers::Unreadable;
+using internal::importers::WireField;
 
 constexpr std::size_t kSniffBytes = 4096;
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
@@ -58,7 +54,7 @@ Input AsUtf8(Input input) {
   if (head == "\xFF\xFE\0\0"sv || head == "\0\0\xFE\xFF"sv)
     throw NotATrace("it is UTF-32; save it as UTF-8");
   if (!marked && !big_endian && !zeros_only_at(1)) return input;
-  return internal::DecodeUtf16(std::move(input), big_endian);
+  return internal::importers::DecodeUtf16(std::move(input), big_endian);
 }
 
 void RefuseOtherArchives(std::string_view head) {
@@ -72,11 +68,11 @@ void RefuseOtherArchives(std::string_view head) {
 
 struct ProtobufFormat {
   std::string_view name;
-  internal::FileClock (*read)(const WireField&, internal::Assembler&);
+  internal::importers::FileClock (*read)(const WireField&, internal::importers::Assembler&);
 };
 
-constexpr ProtobufFormat kXSpace{"xspace", internal::ReadXSpace};
-constexpr ProtobufFormat kTraceProto{"tf_trace", internal::ReadTraceProto};
+constexpr ProtobufFormat kXSpace{"xspace", internal::importers::ReadXSpace};
+constexpr ProtobufFormat kTraceProto{"tf_trace", internal::importers::ReadTraceProto};
 
 // The fields of a message, as far as they make sense.
 std::vector<WireField> LeadingFields(const WireField& message) {
@@ -99,19 +95,20 @@ ProtobufFormat IdentifyProtobuf(std::string_view head) {
   };
   for (const WireField& item : outer) {
     if (!item.has_bytes()) break;
-    if (item.number() == internal::tf_trace::Root::kEvents)
+    if (item.number() == internal::proto::tf_trace::Root::kEvents)
       return is_text(item) ? kXSpace : kTraceProto;
     if (item.number() != 1) break;
     const std::vector<WireField> inner = LeadingFields(item);
     const auto first = std::ranges::find_if(inner, &WireField::has_bytes);
     if (first == inner.end()) continue;
-    if (first->number() == internal::xspace::Plane::kName)
+    if (first->number() == internal::proto::xspace::Plane::kName)
       return is_text(*first) ? kXSpace : kTraceProto;
-    if (first->number() == internal::xspace::Plane::kLines) return kXSpace;
+    if (first->number() == internal::proto::xspace::Plane::kLines) return kXSpace;
     if (first->number() != 1)
       throw NotATrace("it may be a Perfetto trace, which can be written but not read");
-    if (first->Bytes().starts_with('/')) return {"step_stats", internal::ReadStepStats};
-    if (first->Bytes().starts_with('\n')) return {"run_metadata", internal::ReadRunMetadata};
+    if (first->Bytes().starts_with('/')) return {"step_stats", internal::importers::ReadStepStats};
+    if (first->Bytes().starts_with('\n'))
+      return {"run_metadata", internal::importers::ReadRunMetadata};
     if (is_text(*first)) throw NotATrace("it looks like a model's graph, not a trace of a run");
   }
   constexpr std::size_t kShown = 16;
@@ -119,7 +116,7 @@ ProtobufFormat IdentifyProtobuf(std::string_view head) {
       "it is not Chrome JSON, an XSpace, a stepscope recording, or TensorFlow's Trace, RunMetadata "
       "or StepStats; it "
       "starts with '" +
-      internal::ToTerminalText(head.substr(0, kShown)) + "'");
+      internal::base::ToTerminalText(head.substr(0, kShown)) + "'");
 }
 
 ImportedTrace ReadProtobuf(Input& input, const ProtobufFormat& format, const ReadOptions& options) {
@@ -128,14 +125,15 @@ ImportedTrace ReadProtobuf(Input& input, const ProtobufFormat& format, const Rea
     throw Unreadable("no protobuf file can be over 2 GiB", kMaxBytes,
                      ErrorCode::kResourceExhausted);
   std::string_view file = input.Peek(kMaxBytes);
-  internal::Assembler assembler(options);
+  internal::importers::Assembler assembler(options);
   // A crash can leave a file that ends in zeros. No message ends in so many.
   constexpr std::size_t kTooManyZeros = 16;
   const std::size_t before_zeros = file.find_last_not_of('\0') + 1;
   const bool padded = file.size() - before_zeros >= kTooManyZeros;
   if (padded) file = file.substr(0, before_zeros);
   bool was_cut = padded || input.cut_short();
-  const internal::FileClock clock = format.read(WireField::Root(file, was_cut), assembler);
+  const internal::importers::FileClock clock =
+      format.read(WireField::Root(file, was_cut), assembler);
   if (was_cut) assembler.NoteCutShort();
   ImportedTrace imported =
       std::move(assembler).Finish(std::string(format.name), clock.origin_ns, clock.states_start);
@@ -149,16 +147,16 @@ ImportedTrace FromRecording(Trace trace) {
 }
 
 ImportedTrace ReadUnpacked(Input input, const ReadOptions& options) {
-  if (internal::LooksLikeRecording(input.Peek(kSniffBytes))) {
+  if (internal::recording::LooksLikeRecording(input.Peek(kSniffBytes))) {
     constexpr std::size_t kLargestRing = std::size_t{256} << 30U;
-    return FromRecording(internal::ParseRecording(input.Peek(kLargestRing)));
+    return FromRecording(internal::recording::ParseRecording(input.Peek(kLargestRing)));
   }
   input = AsUtf8(std::move(input));
   const std::string_view head = input.Peek(kSniffBytes).substr(0, kSniffBytes);
   if (head.empty()) throw NotATrace("it is empty");
   if (LooksLikeJson(head)) {
     if (head.starts_with(kUtf8Mark)) input.Consume(kUtf8Mark.size());
-    return internal::ReadChromeJson(input, options);
+    return internal::importers::ReadChromeJson(input, options);
   }
   RefuseOtherArchives(head);
   // Where a length should be, near the start, is no place for U+FFFD.
@@ -174,38 +172,23 @@ ImportedTrace ReadUnpacked(Input input, const ReadOptions& options) {
 ImportedTrace Read(Input input, const ReadOptions& options) {
   constexpr int kMaxLayers = 2;  // a download may be packed once more
   for (int layer = 0; layer < kMaxLayers && input.Peek(2).starts_with("\x1F\x8B"); ++layer) {
-    input = internal::Gunzip(std::move(input), options);
+    input = internal::importers::Gunzip(std::move(input), options);
   }
   return ReadUnpacked(std::move(input), options);
-}
-
-ImportedTrace ReadFile(const std::string& path, const ReadOptions& options) {
-  std::optional<Trace> recording = path == "-" ? std::nullopt : internal::ReadRecordingFile(path);
-  return recording ? FromRecording(std::move(*recording))
-                   : Read(internal::OpenFile(path, options), options);
 }
 
 }  // namespace
 
 ImportedTrace ParseTrace(std::string_view bytes, const ReadOptions& options) {
-  return Read(internal::OpenBytes(bytes), options);
+  return Read(internal::importers::OpenBytes(bytes), options);
 }
 
-std::vector<ImportedTrace> LoadTraces(const std::string& path, const ReadOptions& options) {
-  std::error_code ignored;
-  const internal::TraceFiles files = path != "-" && std::filesystem::is_directory(path, ignored)
-                                         ? internal::FindTraceFiles(path)
-                                         : internal::TraceFiles{.paths = {path}};
-  std::vector<ImportedTrace> traces;
-  for (const std::string& file : files.paths) {
-    traces.push_back(internal::WithContext(
-        [&] { return file == "-" ? "cannot read standard input" : "cannot read '" + file + "'"; },
-        [&] { return ReadFile(file, options); }));
-    traces.back().path = file;
-    internal::RecognizeRank(traces.back().trace, std::filesystem::path(file).filename().native());
-  }
-  if (!files.note.empty()) traces[0].trace.notes.push_back(files.note);
-  return traces;
+ImportedTrace internal::importers::ReadTraceFile(const std::string& path,
+                                                 const ReadOptions& options) {
+  std::optional<Trace> recording =
+      path == "-" ? std::nullopt : internal::recording::ReadRecordingFile(path);
+  return recording ? FromRecording(std::move(*recording))
+                   : Read(internal::importers::OpenFile(path, options), options);
 }
 
 }  // namespace stepscope

@@ -5,13 +5,17 @@
 
 #include <fmt/core.h>
 
+#include "base/errors.h"
+#include "importers/directory.h"
+#include "importers/formats.h"
+#include "importers/recognize/recognize.h"
 #include "stepscope/import.h"
 #include "trace/parts.h"
 
 namespace stepscope {
 namespace {
 
-using internal::RankOf;
+using internal::trace::RankOf;
 
 std::filesystem::path DirectoryOf(const ImportedTrace& imported) {
   return std::filesystem::absolute(imported.path).parent_path();
@@ -46,6 +50,25 @@ class RankedRuns {
 };
 
 }  // namespace
+
+std::vector<ImportedTrace> LoadTraces(const std::string& path, const ReadOptions& options) {
+  std::error_code ignored;
+  const internal::importers::TraceFiles files =
+      path != "-" && std::filesystem::is_directory(path, ignored)
+          ? internal::importers::FindTraceFiles(path)
+          : internal::importers::TraceFiles{.paths = {path}};
+  std::vector<ImportedTrace> traces;
+  for (const std::string& file : files.paths) {
+    traces.push_back(internal::base::WithContext(
+        [&] { return file == "-" ? "cannot read standard input" : "cannot read '" + file + "'"; },
+        [&] { return internal::importers::ReadTraceFile(file, options); }));
+    traces.back().path = file;
+    internal::importers::RecognizeRank(traces.back().trace,
+                                       std::filesystem::path(file).filename().native());
+  }
+  if (!files.note.empty()) traces[0].trace.notes.push_back(files.note);
+  return traces;
+}
 
 ImportedTrace MergeImported(std::vector<ImportedTrace> traces, Alignment alignment) {
   ImportedTrace merged;

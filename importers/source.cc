@@ -18,7 +18,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 constexpr std::size_t kReadBytes = std::size_t{256} << 10U;
@@ -47,7 +47,7 @@ class FileSource final : public Source {
         options_(&options),
         descriptor_(path_ == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                  : open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (descriptor_ < 0) throw SystemError("it cannot be opened", errno);
+    if (descriptor_ < 0) throw base::SystemError("it cannot be opened", errno);
     struct stat status{};
     if (fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode))
       total_ = static_cast<std::uint64_t>(status.st_size);
@@ -57,7 +57,7 @@ class FileSource final : public Source {
   std::size_t Read(std::span<char> buffer) override {
     ssize_t count = 0;
     while ((count = read(descriptor_, buffer.data(), buffer.size())) < 0) {
-      if (errno != EINTR) throw SystemError("reading it failed", errno);
+      if (errno != EINTR) throw base::SystemError("reading it failed", errno);
     }
     done_ += static_cast<std::uint64_t>(count);
     if (options_->progress) options_->progress(path_, done_, total_);
@@ -150,7 +150,7 @@ class Utf16Source final : public Source {
         available.size() >= taken + 2 &&
         static_cast<unsigned char>(available[big_endian_ ? taken : taken + 1]) >> 2U == 0x37;
     if (splits_pair) taken += 2;
-    const std::string utf8 = Utf16ToUtf8(available.substr(0, taken), big_endian_);
+    const std::string utf8 = base::Utf16ToUtf8(available.substr(0, taken), big_endian_);
     utf16_.Consume(taken);
     return utf8.copy(buffer.data(), buffer.size());
   }
@@ -199,8 +199,4 @@ Input DecodeUtf16(Input utf16, bool big_endian) {
   return Input(std::make_unique<Utf16Source>(std::move(utf16), big_endian));
 }
 
-Error Unreadable(const std::string& cause, std::uint64_t offset, ErrorCode code) {
-  return {code, fmt::format("{}, at byte offset {}", cause, offset)};
-}
-
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

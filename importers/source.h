@@ -11,7 +11,7 @@
 
 #include "stepscope/import.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 class Source {
  public:
@@ -61,7 +61,9 @@ Input Gunzip(Input packed, const ReadOptions& options);
 Input DecodeUtf16(Input utf16, bool big_endian);
 
 /// The Error for input that makes no sense at `offset`.
-Error Unreadable(const std::string& cause, std::uint64_t offset,
-                 ErrorCode code = ErrorCode::kDataLoss);
+inline Error Unreadable(const std::string& cause, std::uint64_t offset,
+                        ErrorCode code = ErrorCode::kDataLoss) {
+  return {code, cause + ", at byte offset " + std::to_string(offset)};
+}
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -9,10 +9,10 @@
 #include "proto/step_stats_fields.h"
 #include "trace/nesting.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
-using step_stats::Node;
+using proto::step_stats::Node;
 
 // From a label such as "dense/MatMul = MatMul(x, w)".
 std::string_view OpInLabel(std::string_view label) {
@@ -29,14 +29,15 @@ class StepStatsReader {
   [[nodiscard]] WideTime origin_ns() const { return origin_ns_.value_or(0); }
 
   void ReadDevice(const WireField& device) {
-    process_ = out_->AddProcess(0, device.MessageAt(step_stats::Device::kName).Bytes());
+    process_ = out_->AddProcess(0, device.MessageAt(proto::step_stats::Device::kName).Bytes());
     threads_.clear();
     device.ForEach([&](const WireField& field) {
       if (field.cut()) return;
-      if (field.number() == step_stats::Device::kNodes) ReadNode(field);
-      if (field.number() != step_stats::Device::kThreadNames) return;
-      const std::uint32_t track = TrackFor(field.IntAt(MapEntry::kKey));
-      out_->trace().tracks[track].name = out_->Intern(field.MessageAt(MapEntry::kValue).Bytes());
+      if (field.number() == proto::step_stats::Device::kNodes) ReadNode(field);
+      if (field.number() != proto::step_stats::Device::kThreadNames) return;
+      const std::uint32_t track = TrackFor(field.IntAt(proto::MapEntry::kKey));
+      out_->trace().tracks[track].name =
+          out_->Intern(field.MessageAt(proto::MapEntry::kValue).Bytes());
     });
     if (threads_.contains(0)) SpreadOverRows(threads_[0]);
   }
@@ -80,16 +81,17 @@ class StepStatsReader {
 
   void ReadMemory(const WireField& memory, std::uint32_t track) {
     const StringId allocator =
-        out_->Intern(memory.MessageAt(step_stats::Memory::kAllocator).Bytes());
+        out_->Intern(memory.MessageAt(proto::step_stats::Memory::kAllocator).Bytes());
     memory.ForEach([&](const WireField& record) {
-      if (record.number() != step_stats::Memory::kRecords) return;
+      if (record.number() != proto::step_stats::Memory::kRecords) return;
       const std::int64_t bytes =
-          std::max(record.IntAt(step_stats::AllocationRecord::kBytes), -INT64_MAX);
+          std::max(record.IntAt(proto::step_stats::AllocationRecord::kBytes), -INT64_MAX);
       Trace::Span moment;
-      if (!out_->SetTimes(moment,
-                          PicosSinceOrigin(
-                              WideTime{record.IntAt(step_stats::AllocationRecord::kMicros)} * 1000),
-                          0))
+      if (!out_->SetTimes(
+              moment,
+              PicosSinceOrigin(
+                  WideTime{record.IntAt(proto::step_stats::AllocationRecord::kMicros)} * 1000),
+              0))
         return;
       out_->trace().allocations.push_back({.time_ns = moment.start_ns,
                                            .track = track,
@@ -106,7 +108,7 @@ class StepStatsReader {
     std::ranges::stable_sort(spans, {}, &Trace::Span::start_ns);
     out_->trace().tracks[first_track].name = out_->Intern("ops 1");
     std::vector<std::uint32_t> tracks = {first_track};
-    RowPacker packer;
+    trace::RowPacker packer;
     for (const Trace::Span& span : spans) {
       const std::uint32_t row = packer.Place(span.start_ns, span.end_ns());
       if (row == tracks.size())
@@ -126,13 +128,13 @@ class StepStatsReader {
 FileClock ReadStepStats(const WireField& root, Assembler& out) {
   StepStatsReader reader(out);
   root.ForEach([&](const WireField& field) {
-    if (field.number() == step_stats::kDevicesInStepStats) reader.ReadDevice(field);
+    if (field.number() == proto::step_stats::kDevicesInStepStats) reader.ReadDevice(field);
   });
   return {.origin_ns = reader.origin_ns()};
 }
 
 FileClock ReadRunMetadata(const WireField& root, Assembler& out) {
-  return ReadStepStats(root.MessageAt(step_stats::kStepStatsInRunMetadata), out);
+  return ReadStepStats(root.MessageAt(proto::step_stats::kStepStatsInRunMetadata), out);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -7,7 +7,7 @@
 #include "proto/trace_fields.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // A device is a process, and a resource is a track.
@@ -16,16 +16,18 @@ class TraceProtoReader {
   explicit TraceProtoReader(Assembler& out) : out_(&out) {}
 
   void ReadDevice(const WireField& entry) {
-    const std::int64_t device_id = entry.IntAt(MapEntry::kKey);
-    const WireField device = entry.MessageAt(MapEntry::kValue);
+    const std::int64_t device_id = entry.IntAt(proto::MapEntry::kKey);
+    const WireField device = entry.MessageAt(proto::MapEntry::kValue);
     const std::uint32_t process = ProcessFor(device_id);
     out_->trace().processes[process].name =
-        out_->Intern(device.MessageAt(tf_trace::Device::kName).Bytes());
+        out_->Intern(device.MessageAt(proto::tf_trace::Device::kName).Bytes());
     device.ForEach([&](const WireField& resource) {
-      if (resource.number() != tf_trace::Device::kResources) return;
-      const std::uint32_t track = TrackFor(device_id, resource.IntAt(MapEntry::kKey));
-      out_->trace().tracks[track].name = out_->Intern(
-          resource.MessageAt(MapEntry::kValue).MessageAt(tf_trace::Resource::kName).Bytes());
+      if (resource.number() != proto::tf_trace::Device::kResources) return;
+      const std::uint32_t track = TrackFor(device_id, resource.IntAt(proto::MapEntry::kKey));
+      out_->trace().tracks[track].name =
+          out_->Intern(resource.MessageAt(proto::MapEntry::kValue)
+                           .MessageAt(proto::tf_trace::Resource::kName)
+                           .Bytes());
     });
   }
 
@@ -34,13 +36,13 @@ class TraceProtoReader {
     std::string_view kind;
     std::vector<Trace::Arg> args;
     event.ForEach([&](const WireField& field) {
-      if (field.number() == tf_trace::Event::kName) span.name = out_->Intern(field.Bytes());
-      if (field.number() != tf_trace::Event::kArgs) return;
-      const std::string_view key = field.MessageAt(MapEntry::kKey).Bytes();
-      const std::string_view text = field.MessageAt(MapEntry::kValue).Bytes();
-      if (key == kKindKey) {
+      if (field.number() == proto::tf_trace::Event::kName) span.name = out_->Intern(field.Bytes());
+      if (field.number() != proto::tf_trace::Event::kArgs) return;
+      const std::string_view key = field.MessageAt(proto::MapEntry::kKey).Bytes();
+      const std::string_view text = field.MessageAt(proto::MapEntry::kValue).Bytes();
+      if (key == trace::kKindKey) {
         kind = text;
-      } else if (key == kCategoryKey) {
+      } else if (key == trace::kCategoryKey) {
         span.category = out_->Category(text);
       } else if (out_->Wants(key)) {
         args.push_back({.key = out_->Intern(key), .value = Trace::Text{out_->Intern(text)}});
@@ -49,11 +51,11 @@ class TraceProtoReader {
     const auto picos = [&](std::uint32_t field) {
       return static_cast<std::uint64_t>(event.IntAt(field));
     };
-    if (!out_->SetTimes(span, picos(tf_trace::Event::kTimestampPs),
-                        picos(tf_trace::Event::kDurationPs)))
+    if (!out_->SetTimes(span, picos(proto::tf_trace::Event::kTimestampPs),
+                        picos(proto::tf_trace::Event::kDurationPs)))
       return;
-    out_->AddFlattened(TrackFor(event.IntAt(tf_trace::Event::kDeviceId),
-                                event.IntAt(tf_trace::Event::kResourceId)),
+    out_->AddFlattened(TrackFor(event.IntAt(proto::tf_trace::Event::kDeviceId),
+                                event.IntAt(proto::tf_trace::Event::kResourceId)),
                        span, kind, args);
   }
 
@@ -81,10 +83,10 @@ FileClock ReadTraceProto(const WireField& root, Assembler& out) {
   TraceProtoReader reader(out);
   root.ForEach([&](const WireField& field) {
     if (field.cut()) return;
-    if (field.number() == tf_trace::Root::kDevices) reader.ReadDevice(field);
-    if (field.number() == tf_trace::Root::kEvents) reader.ReadEvent(field);
+    if (field.number() == proto::tf_trace::Root::kDevices) reader.ReadDevice(field);
+    if (field.number() == proto::tf_trace::Root::kEvents) reader.ReadEvent(field);
   });
   return {};
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -11,7 +11,7 @@
 
 #include "importers/source.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// One field of a protobuf message, which borrows the file's bytes. Unlike a generated parser, this
 /// reads a file that is cut short as far as it goes, and says where a damaged one is damaged.
@@ -144,4 +144,4 @@ class WireField {
   bool cut_ = false;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -9,7 +9,7 @@
 #include "proto/xspace_fields.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // A line's time is either since the capture began, or since 1970.
@@ -62,11 +62,11 @@ class Links {
 struct LineHeader {
   explicit LineHeader(const WireField& line) {
     line.ForEach([this](const WireField& field) {
-      if (field.number() == xspace::Line::kEvents) ++events;
-      if (field.number() == xspace::Line::kId) id = field.Int();
-      if (field.number() == xspace::Line::kName) name = field.Bytes();
-      if (field.number() == xspace::Line::kDisplayName) display_name = field.Bytes();
-      if (field.number() == xspace::Line::kTimestampNs) timestamp_ns = field.Int();
+      if (field.number() == proto::xspace::Line::kEvents) ++events;
+      if (field.number() == proto::xspace::Line::kId) id = field.Int();
+      if (field.number() == proto::xspace::Line::kName) name = field.Bytes();
+      if (field.number() == proto::xspace::Line::kDisplayName) display_name = field.Bytes();
+      if (field.number() == proto::xspace::Line::kTimestampNs) timestamp_ns = field.Int();
     });
   }
 
@@ -84,8 +84,9 @@ class XSpaceReader {
   FileClock Read(const WireField& root) {
     const auto for_each_plane = [&](bool environment, auto read) {
       root.ForEach([&](const WireField& plane) {
-        if (plane.number() != xspace::Space::kPlanes) return;
-        if ((plane.MessageAt(xspace::Plane::kName).Bytes() == kEnvironmentPlane) == environment)
+        if (plane.number() != proto::xspace::Space::kPlanes) return;
+        if ((plane.MessageAt(proto::xspace::Plane::kName).Bytes() == trace::kEnvironmentPlane) ==
+            environment)
           (this->*read)(plane);
       });
     };
@@ -93,8 +94,9 @@ class XSpaceReader {
     for_each_plane(false, &XSpaceReader::ReadPlane);
     root.ForEach([&](const WireField& field) {
       if (field.cut()) return;
-      if (field.number() == xspace::Space::kHostnames) out_->trace().host = field.Bytes();
-      if (field.number() == xspace::Space::kWarnings || field.number() == xspace::Space::kErrors)
+      if (field.number() == proto::xspace::Space::kHostnames) out_->trace().host = field.Bytes();
+      if (field.number() == proto::xspace::Space::kWarnings ||
+          field.number() == proto::xspace::Space::kErrors)
         out_->NoteWarning(std::string(field.Bytes()));
     });
     if (lacks_names_) out_->Note("the file lacks the names of some events, which go by their ids");
@@ -106,7 +108,7 @@ class XSpaceReader {
   Trace::ArgRange PlaneStats(const WireField& plane, PlaneNames& names) {
     EventStats stats;
     plane.ForEach([&](const WireField& field) {
-      if (field.number() == xspace::Plane::kStats && !field.cut())
+      if (field.number() == proto::xspace::Plane::kStats && !field.cut())
         names.ReadStat(field, stats, true);
     });
     return out_->trace().AddArgs(stats.args);
@@ -121,23 +123,23 @@ class XSpaceReader {
     };
     start_unix_ns_ = count("profile_start_time");
     trace.duration_ns = start_unix_ns_ == 0 ? 0 : count("profile_stop_time") - start_unix_ns_;
-    rank_ = IntegerArg(trace, stats, kRankStat);
-    for (const LossField& field : kLossFields) {
+    rank_ = IntegerArg(trace, stats, trace::kRankStat);
+    for (const trace::LossField& field : trace::kLossFields) {
       trace.loss.*field.count =
-          static_cast<std::uint64_t>(count(std::string(kLossStatPrefix).append(field.name)));
+          static_cast<std::uint64_t>(count(std::string(trace::kLossStatPrefix).append(field.name)));
     }
     for (const Trace::Arg& arg : trace.ArgsOf(stats)) {
       const std::string_view key = trace.strings[arg.key];
-      if (key.starts_with(kMetadataStatPrefix))
-        trace.metadata.emplace_back(key.substr(kMetadataStatPrefix.size()),
+      if (key.starts_with(trace::kMetadataStatPrefix))
+        trace.metadata.emplace_back(key.substr(trace::kMetadataStatPrefix.size()),
                                     trace.ToString(arg.value));
     }
   }
 
   void ReadPlane(const WireField& plane) {
-    std::string_view name = plane.MessageAt(xspace::Plane::kName).Bytes();
-    const bool derived = name.starts_with(kDerivedPlanePrefix);
-    if (derived) name.remove_prefix(kDerivedPlanePrefix.size());
+    std::string_view name = plane.MessageAt(proto::xspace::Plane::kName).Bytes();
+    const bool derived = name.starts_with(trace::kDerivedPlanePrefix);
+    if (derived) name.remove_prefix(trace::kDerivedPlanePrefix.size());
     PlaneNames names(plane, *out_);
     const Trace::ArgRange stats = PlaneStats(plane, names);
     const std::uint32_t process =
@@ -147,7 +149,7 @@ class XSpaceReader {
 
     std::map<std::int64_t, std::uint32_t> tracks;  // lines with one id are one timeline
     plane.ForEach([&](const WireField& line) {
-      if (line.number() != xspace::Plane::kLines) return;
+      if (line.number() != proto::xspace::Plane::kLines) return;
       const LineHeader header(line);
       const auto [found, added] = tracks.try_emplace(header.id);
       if (added) {
@@ -167,7 +169,7 @@ class XSpaceReader {
       line_ns -= start_unix_ns_;
     }
     line.ForEach([&](const WireField& event) {
-      if (event.number() == xspace::Line::kEvents && !event.cut())
+      if (event.number() == proto::xspace::Line::kEvents && !event.cut())
         ReadEvent(event, line_ns * 1000, track, names);
     });
   }
@@ -178,19 +180,19 @@ class XSpaceReader {
     std::int64_t duration_ps = 0;
     bool has_stats = false;
     event.ForEach([&](const WireField& field) {
-      if (field.number() == xspace::Event::kMetadataId) metadata_id = field.Int();
-      if (field.number() == xspace::Event::kOffsetPs) offset_ps = field.Int();
-      if (field.number() == xspace::Event::kDurationPs) duration_ps = field.Int();
-      if (field.number() == xspace::Event::kStats) has_stats = true;
+      if (field.number() == proto::xspace::Event::kMetadataId) metadata_id = field.Int();
+      if (field.number() == proto::xspace::Event::kOffsetPs) offset_ps = field.Int();
+      if (field.number() == proto::xspace::Event::kDurationPs) duration_ps = field.Int();
+      if (field.number() == proto::xspace::Event::kStats) has_stats = true;
       // Such an event is a sum, with no place in time.
-      if (field.number() == xspace::Event::kNumOccurrences)
+      if (field.number() == proto::xspace::Event::kNumOccurrences)
         out_->trace().tracks[track].derived = true;
     });
     const PlaneNames::Event& metadata = names.EventAt(metadata_id);
     stats_ = metadata.stats;
     if (has_stats) {
       event.ForEach([&](const WireField& field) {
-        if (field.number() == xspace::Event::kStats) names.ReadStat(field, stats_);
+        if (field.number() == proto::xspace::Event::kStats) names.ReadStat(field, stats_);
       });
     }
     Trace::Span span{.name = metadata.name, .args = {}, .category = stats_.category};
@@ -203,7 +205,7 @@ class XSpaceReader {
         stats_.args.push_back({.key = out_->Intern("_r"), .value = std::int64_t{1}});
       }
     }
-    if (stats_.kind == kInstantKind) span.duration_ns = 0;
+    if (stats_.kind == trace::kInstantKind) span.duration_ns = 0;
     if (out_->options().details) links_.Add(stats_, track, span);
     out_->AddFlattened(track, span, stats_.kind, stats_.args);
   }
@@ -220,4 +222,4 @@ class XSpaceReader {
 
 FileClock ReadXSpace(const WireField& root, Assembler& out) { return XSpaceReader(out).Read(root); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -17,7 +17,7 @@
 #include "proto/xspace_fields.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// The stats that say what an event is, and do not become its arguments.
 enum class StatUse : std::uint8_t {
@@ -62,15 +62,16 @@ class PlaneNames {
     const auto for_each_entry = [&](std::uint32_t map, const auto& visit) {
       plane.ForEach([&](const WireField& entry) {
         if (entry.number() == map && !entry.cut())
-          visit(entry.IntAt(MapEntry::kKey), entry.MessageAt(MapEntry::kValue));
+          visit(entry.IntAt(proto::MapEntry::kKey), entry.MessageAt(proto::MapEntry::kValue));
       });
     };
-    for_each_entry(xspace::Plane::kStatMetadata, [&](std::int64_t id, const WireField& metadata) {
-      stats_[id] = Classify(metadata.MessageAt(xspace::Metadata::kName).Bytes());
-    });
-    for_each_entry(xspace::Plane::kEventMetadata, [&](std::int64_t id, const WireField& metadata) {
-      events_[id] = ReadEvent(metadata);
-    });
+    for_each_entry(
+        proto::xspace::Plane::kStatMetadata, [&](std::int64_t id, const WireField& metadata) {
+          stats_[id] = Classify(metadata.MessageAt(proto::xspace::Metadata::kName).Bytes());
+        });
+    for_each_entry(
+        proto::xspace::Plane::kEventMetadata,
+        [&](std::int64_t id, const WireField& metadata) { events_[id] = ReadEvent(metadata); });
   }
 
   // A file that is cut short may have lost the names, which come after the events.
@@ -86,7 +87,7 @@ class PlaneNames {
 
   // With `all`, even a stat that is not wanted as an argument.
   void ReadStat(const WireField& stat, EventStats& into, bool all = false) {
-    const auto named = stats_.find(stat.IntAt(xspace::Stat::kMetadataId));
+    const auto named = stats_.find(stat.IntAt(proto::xspace::Stat::kMetadataId));
     if (named == stats_.end()) return out_->LeaveOut("stats that have no name");
     const auto [text, key, use] = named->second;  // a copy: a reference value may add a name
     if (use == StatUse::kUnwanted && !all) return;
@@ -122,34 +123,38 @@ class PlaneNames {
 
  private:
   static std::string_view KnownKind(std::string_view text) {
-    const auto* const found = std::ranges::find(kAllKinds, text);
-    return found == kAllKinds.end() ? std::string_view() : *found;
+    const auto* const found = std::ranges::find(trace::kAllKinds, text);
+    return found == trace::kAllKinds.end() ? std::string_view() : *found;
   }
 
   StatName Classify(std::string_view name) {
     static const std::map<std::string_view, StatUse> uses = {
-        {kKindKey, StatUse::kKind}, {kCategoryKey, StatUse::kCategory},
-        {"_r", StatUse::kRoot},     {"_pt", StatUse::kProducerType},
-        {"_p", StatUse::kProducer}, {"_ct", StatUse::kConsumerType},
+        {trace::kKindKey, StatUse::kKind},
+        {trace::kCategoryKey, StatUse::kCategory},
+        {"_r", StatUse::kRoot},
+        {"_pt", StatUse::kProducerType},
+        {"_p", StatUse::kProducer},
+        {"_ct", StatUse::kConsumerType},
         {"_c", StatUse::kConsumer}};
     const std::string_view stem = name.substr(0, name.size() - 1);
     const std::string_view key =
-        name.ends_with('_') && std::ranges::count(kReservedStats, stem) != 0 ? stem : name;
+        name.ends_with('_') && std::ranges::count(trace::kReservedStats, stem) != 0 ? stem : name;
     StatUse use = out_->Wants(key) ? StatUse::kArg : StatUse::kUnwanted;
     if (const auto special = uses.find(name); special != uses.end()) use = special->second;
     return {.name = out_->Intern(name), .key = out_->Intern(key), .use = use};
   }
 
   Event ReadEvent(const WireField& metadata) {
-    const std::string_view name = metadata.MessageAt(xspace::Metadata::kName).Bytes();
-    const std::string_view shown = metadata.MessageAt(xspace::Metadata::kDisplayName).Bytes();
+    const std::string_view name = metadata.MessageAt(proto::xspace::Metadata::kName).Bytes();
+    const std::string_view shown =
+        metadata.MessageAt(proto::xspace::Metadata::kDisplayName).Bytes();
     Event event{.name = out_->Intern(name), .stats = {}};
     if (!shown.empty() && shown != name && out_->options().details) {
       event.stats.args.push_back(
           {.key = out_->Intern("display_name"), .value = Trace::Text{out_->Intern(shown)}});
     }
     metadata.ForEach([&](const WireField& field) {
-      if (field.number() == xspace::Metadata::kStats) ReadStat(field, event.stats);
+      if (field.number() == proto::xspace::Metadata::kStats) ReadStat(field, event.stats);
     });
     return event;
   }
@@ -158,12 +163,13 @@ class PlaneNames {
     std::optional<Trace::Value> value;
     stat.ForEach([&](const WireField& field) {
       const std::uint32_t number = field.number();
-      if (number == xspace::Stat::kDouble) value = field.Double();
-      if (number == xspace::Stat::kUint64) value = static_cast<std::uint64_t>(field.Int());
-      if (number == xspace::Stat::kInt64) value = field.Int();
-      if (number == xspace::Stat::kString || (number == xspace::Stat::kBytes && bytes_are_text))
+      if (number == proto::xspace::Stat::kDouble) value = field.Double();
+      if (number == proto::xspace::Stat::kUint64) value = static_cast<std::uint64_t>(field.Int());
+      if (number == proto::xspace::Stat::kInt64) value = field.Int();
+      if (number == proto::xspace::Stat::kString ||
+          (number == proto::xspace::Stat::kBytes && bytes_are_text))
         value = Trace::Text{out_->Intern(field.Bytes())};
-      if (number == xspace::Stat::kRef) value = Trace::Text{stats_[field.Int()].name};
+      if (number == proto::xspace::Stat::kRef) value = Trace::Text{stats_[field.Int()].name};
     });
     return value;
   }
@@ -174,4 +180,4 @@ class PlaneNames {
   bool lacks_names_ = false;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -24,8 +24,8 @@ Buckets::Buckets(std::vector<double> limits) : limits_(std::move(limits)) {
     if (std::isfinite(limits_[i]) && (i == 0 || limits_[i - 1] < limits_[i])) continue;
     throw Error(ErrorCode::kInvalidArgument,
                 "bucket limits must be finite and strictly increase, but limit " +
-                    std::to_string(i) + " is " + internal::ToDecimal(limits_[i]) +
-                    (i == 0 ? "" : ", after " + internal::ToDecimal(limits_[i - 1])));
+                    std::to_string(i) + " is " + internal::base::ToDecimal(limits_[i]) +
+                    (i == 0 ? "" : ", after " + internal::base::ToDecimal(limits_[i - 1])));
   }
   constexpr double kLargest = std::numeric_limits<double>::max();
   if (limits_.back() != kLargest) limits_.push_back(kLargest);
@@ -36,7 +36,7 @@ Buckets ExponentialBuckets(double scale, double growth, int count) {
   if (!(scale > 0) || !(growth > 1)) {
     throw Error(ErrorCode::kInvalidArgument,
                 "exponential buckets need a scale above 0 and a growth above 1, not " +
-                    internal::ToDecimal(scale) + " and " + internal::ToDecimal(growth));
+                    internal::base::ToDecimal(scale) + " and " + internal::base::ToDecimal(growth));
   }
   // By repeated multiplication, so that the limits equal TensorFlow's to the last bit.
   std::vector<double> limits{scale};

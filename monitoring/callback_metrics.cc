@@ -9,10 +9,10 @@
 namespace stepscope {
 namespace {
 
-class CallbackMetric final : public internal::Metric {
+class CallbackMetric final : public internal::monitoring::Metric {
  public:
   CallbackMetric(MetricKind kind, std::string name, std::string text, std::function<double()> read)
-      : Metric(internal::Describe(kind, std::move(name), std::move(text)), 1),
+      : Metric(internal::monitoring::Describe(kind, std::move(name), std::move(text)), 1),
         read_(std::move(read)) {
     if (!read_) {
       throw Error(ErrorCode::kInvalidArgument,
@@ -43,17 +43,17 @@ class CallbackMetric final : public internal::Metric {
   }
 
  private:
-  std::unique_ptr<internal::Series> MakeSeries() override { return nullptr; }
+  std::unique_ptr<internal::monitoring::Series> MakeSeries() override { return nullptr; }
 
   // A thread that did not survive a fork may have been in the callback.
   std::mutex& Mutex() const noexcept {
-    const std::scoped_lock lock(internal::MetricsMutex());
-    if (std::exchange(forks_, internal::ForkCount()) != internal::ForkCount())
+    const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+    if (std::exchange(forks_, internal::base::ForkCount()) != internal::base::ForkCount())
       new (&mutex_) std::mutex;
     return mutex_;
   }
 
-  mutable std::uint32_t forks_ = internal::ForkCount();
+  mutable std::uint32_t forks_ = internal::base::ForkCount();
   mutable std::mutex mutex_;
   mutable std::uint64_t failures_ = 0;
   std::function<double()> read_;

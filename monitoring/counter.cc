@@ -5,7 +5,7 @@
 #include "stepscope/monitoring.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::monitoring {
 namespace {
 
 std::int64_t Total(SeriesKey key) {
@@ -43,19 +43,20 @@ void IncreaseSlowly(SeriesKey key, std::int64_t amount) noexcept {
   }
 }
 
-}  // namespace internal
+}  // namespace internal::monitoring
 
 std::int64_t CounterCell::value() const {
-  const std::scoped_lock lock(internal::MetricsMutex());
-  return internal::IsLive(key_) ? internal::Total(key_) : 0;
+  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  return internal::monitoring::IsLive(key_) ? internal::monitoring::Total(key_) : 0;
 }
 
 Counter::Counter(std::string name, std::string description, std::vector<std::string> label_names,
                  const MetricOptions& options)
-    : LabelledMetric(std::make_shared<internal::CounterMetric>(
-                         internal::Describe(MetricKind::kCounter, std::move(name),
-                                            std::move(description), std::move(label_names)),
-                         options.max_series),
-                     options.registry) {}
+    : LabelledMetric(
+          std::make_shared<internal::monitoring::CounterMetric>(
+              internal::monitoring::Describe(MetricKind::kCounter, std::move(name),
+                                             std::move(description), std::move(label_names)),
+              options.max_series),
+          options.registry) {}
 
 }  // namespace stepscope

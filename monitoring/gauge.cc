@@ -9,7 +9,7 @@ namespace stepscope {
 namespace {
 
 template <typename Value>
-struct GaugeSeries final : internal::Series {
+struct GaugeSeries final : internal::monitoring::Series {
   GaugeSeries() { cell = &handle; }
   [[nodiscard]] MetricSnapshot::Value Read() const override { return handle.value(); }
 
@@ -17,12 +17,12 @@ struct GaugeSeries final : internal::Series {
 };
 
 template <typename Value>
-class GaugeMetric final : public internal::Metric {
+class GaugeMetric final : public internal::monitoring::Metric {
  public:
   using Metric::Metric;
 
  private:
-  std::unique_ptr<internal::Series> MakeSeries() override {
+  std::unique_ptr<internal::monitoring::Series> MakeSeries() override {
     return std::make_unique<GaugeSeries<Value>>();
   }
 };
@@ -40,22 +40,22 @@ void GaugeCell<std::string>::Set(std::string_view value) const noexcept {
   } catch (const std::bad_alloc&) {
     copy = "(no memory)";  // short enough to need none
   }
-  const std::scoped_lock lock(internal::MetricsMutex());
+  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
   value_->swap(copy);
 }
 
 std::string GaugeCell<std::string>::value() const {
-  const std::scoped_lock lock(internal::MetricsMutex());
+  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
   return *value_;
 }
 
 template <typename Value>
 Gauge<Value>::Gauge(std::string name, std::string description, std::vector<std::string> label_names,
                     const MetricOptions& options)
-    : internal::LabelledMetric<GaugeCell<Value>>(
+    : internal::monitoring::LabelledMetric<GaugeCell<Value>>(
           std::make_shared<GaugeMetric<Value>>(
-              internal::Describe(kKindOf<Value>, std::move(name), std::move(description),
-                                 std::move(label_names)),
+              internal::monitoring::Describe(kKindOf<Value>, std::move(name),
+                                             std::move(description), std::move(label_names)),
               options.max_series),
           options.registry) {}
 

@@ -9,7 +9,7 @@
 #include "monitoring/thread_cells.h"
 #include "stepscope/monitoring.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 namespace {
 
 constexpr std::string_view kOverflowLabel = "(overflow)";
@@ -17,7 +17,7 @@ constexpr std::string_view kOverflowLabel = "(overflow)";
 [[gnu::always_inline]] inline std::uint64_t HashLabels(
     std::span<const std::string_view> labels) noexcept {
   std::uint64_t hash = 0;
-  for (const std::string_view label : labels) hash = HashText(label, hash);
+  for (const std::string_view label : labels) hash = base::HashText(label, hash);
   return hash;
 }
 
@@ -53,7 +53,7 @@ void Metric::Index::Insert(Series& series) noexcept {
     if (series == nullptr) return nullptr;
     if (series->hash != hash || series->labels.size() != labels.size()) continue;
     std::size_t same = 0;
-    while (same < labels.size() && SameText(labels[same], series->labels[same])) ++same;
+    while (same < labels.size() && base::SameText(labels[same], series->labels[same])) ++same;
     if (same == labels.size()) return series;
   }
 }
@@ -72,7 +72,7 @@ Series& Metric::Find(std::span<const std::string_view> labels) {
   }
   // Values that differ only in ill-formed bytes would be exported alike, so they are one series.
   std::vector<std::string> texts;
-  for (const std::string_view label : labels) texts.push_back(ToValidUtf8(label));
+  for (const std::string_view label : labels) texts.push_back(base::ToValidUtf8(label));
   std::vector<std::string_view> valid(texts.begin(), texts.end());
 
   std::unique_lock lock(MetricsMutex(), std::defer_lock);
@@ -120,4 +120,4 @@ MetricSnapshot Metric::Collect() const {
   return metric.Find({labels, count}).cell;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

@@ -13,7 +13,7 @@
 #include "stepscope/metric_cells.h"
 #include "stepscope/metric_snapshot.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 
 /// A metric with no series and no counts: what it is called, and what kind it is.
 inline MetricSnapshot Describe(MetricKind kind, std::string name, std::string description,
@@ -91,4 +91,4 @@ class Metric {
   std::vector<std::unique_ptr<Series>> series_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

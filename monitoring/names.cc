@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 namespace {
 
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
@@ -26,7 +26,7 @@ bool IsIdentifier(std::string_view text) {
 }
 
 [[noreturn]] void Refuse(const std::string& message) {
-  throw Error(ErrorCode::kInvalidArgument, ToTerminalText(message));
+  throw Error(ErrorCode::kInvalidArgument, base::ToTerminalText(message));
 }
 
 }  // namespace
@@ -80,4 +80,4 @@ std::vector<std::string> ExportedNames(const MetricSnapshot& metric) {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

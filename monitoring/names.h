@@ -7,7 +7,7 @@
 
 #include "stepscope/metric_snapshot.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 
 /// The label that holds a string gauge's value where values must be numbers.
 inline constexpr std::string_view kStringValueLabel = "value";
@@ -24,4 +24,4 @@ std::string FamilyName(const MetricSnapshot& metric);
 /// Every name that the metric takes up in Prometheus text or OpenMetrics.
 std::vector<std::string> ExportedNames(const MetricSnapshot& metric);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 namespace {
 
 // Fields are numbered as in proc(5). The second is the program's name, which may hold anything.
@@ -29,7 +29,7 @@ std::int64_t StatField(std::string_view stat, int number) {
 
 }  // namespace
 
-double ProcessCpuSeconds() { return static_cast<double>(ProcessCpuNanos()) / 1e9; }
+double ProcessCpuSeconds() { return static_cast<double>(base::ProcessCpuNanos()) / 1e9; }
 
 ProcessUsage ParseProcessStat(std::string_view stat, std::int64_t page_bytes) {
   return {.threads = StatField(stat, 20),
@@ -38,7 +38,7 @@ ProcessUsage ParseProcessStat(std::string_view stat, std::int64_t page_bytes) {
 }
 
 ProcessUsage ReadProcessUsage() {
-  return ParseProcessStat(ReadFile("/proc/self/stat", 4096), sysconf(_SC_PAGESIZE));
+  return ParseProcessStat(base::ReadFile("/proc/self/stat", 4096), sysconf(_SC_PAGESIZE));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

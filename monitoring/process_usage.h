@@ -5,7 +5,7 @@
 
 #include "stepscope/api.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 
 struct ProcessUsage {
   std::int64_t threads = 0;
@@ -22,4 +22,4 @@ STEPSCOPE_API ProcessUsage ReadProcessUsage();
 /// Reads the text of /proc/self/stat.
 ProcessUsage ParseProcessStat(std::string_view stat, std::int64_t page_bytes);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

@@ -9,7 +9,7 @@
 #include "stepscope/monitoring.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::monitoring {
 namespace {
 
 // Every registry reports what its own metrics have lost, as two more counters.
@@ -109,18 +109,18 @@ struct DefaultRegistry {
 };
 
 }  // namespace
-}  // namespace internal
+}  // namespace internal::monitoring
 
-MetricRegistry::MetricRegistry() : registry_(std::make_shared<internal::Registry>()) {}
+MetricRegistry::MetricRegistry() : registry_(std::make_shared<internal::monitoring::Registry>()) {}
 
 const MetricRegistry& MetricRegistry::Default() {
-  static const auto* const never_destroyed = new internal::DefaultRegistry;
+  static const auto* const never_destroyed = new internal::monitoring::DefaultRegistry;
   return never_destroyed->registry;
 }
 
 std::vector<MetricSnapshot> MetricRegistry::Collect() const { return registry_->Collect(); }
 
-namespace internal {
+namespace internal::monitoring {
 
 MetricBase::MetricBase(std::shared_ptr<Metric> metric, const MetricRegistry& registry)
     : metric_(std::move(metric)), registry_(registry.registry_) {
@@ -135,5 +135,5 @@ MetricBase::~MetricBase() {
 
 MetricSnapshot MetricBase::Collect() const { return metric_->Collect(); }
 
-}  // namespace internal
+}  // namespace internal::monitoring
 }  // namespace stepscope

@@ -12,7 +12,7 @@
 #include "stepscope/monitoring.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::monitoring {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -128,7 +128,7 @@ void CheckExemplar(Exemplar& exemplar) {
   std::size_t characters = 0;
   for (auto& [name, value] : exemplar.labels) {
     CheckLabelName(name, "an exemplar");
-    value = ToValidUtf8(value);
+    value = base::ToValidUtf8(value);
     characters += name.size() + static_cast<std::size_t>(std::ranges::count_if(value, [](char c) {
                     return (static_cast<unsigned char>(c) & 0xC0U) != 0x80U;
                   }));
@@ -140,40 +140,43 @@ void CheckExemplar(Exemplar& exemplar) {
 }
 
 }  // namespace
-}  // namespace internal
+}  // namespace internal::monitoring
 
 void SamplerCell::Add(double sample) const noexcept {
-  internal::ThreadSamples* const samples =
-      internal::ThreadHasCell(key_)
-          ? internal::this_thread_cells.cells[key_.slot].samples.load(internal::kRelaxed)
+  internal::monitoring::ThreadSamples* const samples =
+      internal::monitoring::ThreadHasCell(key_)
+          ? internal::monitoring::this_thread_cells.cells[key_.slot].samples.load(
+                internal::monitoring::kRelaxed)
           : nullptr;
   if (samples == nullptr || std::isnan(sample)) [[unlikely]] {
-    internal::RecordSlowly(key_, limits_, sample);
+    internal::monitoring::RecordSlowly(key_, limits_, sample);
   } else {
-    internal::Record(*samples, *limits_, sample);
+    internal::monitoring::Record(*samples, *limits_, sample);
   }
 }
 
 Histogram SamplerCell::value() const {
   if (limits_ == nullptr) return {};
-  const std::scoped_lock lock(internal::MetricsMutex());
-  return internal::IsLive(key_) ? internal::Summed(key_, *limits_) : internal::Empty(*limits_);
+  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  return internal::monitoring::IsLive(key_) ? internal::monitoring::Summed(key_, *limits_)
+                                            : internal::monitoring::Empty(*limits_);
 }
 
 Sampler::Sampler(std::string name, std::string description, const Buckets& buckets,
                  std::vector<std::string> label_names, const MetricOptions& options)
-    : LabelledMetric(std::make_shared<internal::SamplerMetric>(
-                         internal::Describe(MetricKind::kSampler, std::move(name),
-                                            std::move(description), std::move(label_names)),
-                         options.max_series, buckets),
-                     options.registry) {}
+    : LabelledMetric(
+          std::make_shared<internal::monitoring::SamplerMetric>(
+              internal::monitoring::Describe(MetricKind::kSampler, std::move(name),
+                                             std::move(description), std::move(label_names)),
+              options.max_series, buckets),
+          options.registry) {}
 
 void Sampler::SetExemplar(const std::vector<std::string>& labels, Exemplar exemplar) const {
-  internal::CheckExemplar(exemplar);
+  internal::monitoring::CheckExemplar(exemplar);
   const std::vector<std::string_view> views(labels.begin(), labels.end());
-  auto& series = static_cast<internal::SamplerSeries&>(metric().Find(views));
-  const std::size_t limit = internal::LimitFor(*series.limits, exemplar.value);
-  const std::scoped_lock lock(internal::MetricsMutex());
+  auto& series = static_cast<internal::monitoring::SamplerSeries&>(metric().Find(views));
+  const std::size_t limit = internal::monitoring::LimitFor(*series.limits, exemplar.value);
+  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
   series.exemplars.insert_or_assign(limit, std::move(exemplar));
 }
 

@@ -10,7 +10,7 @@
 
 #include "base/thread_slots.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 
 __thread ThreadCells this_thread_cells = {.cells = nullptr, .size = 0};
 
@@ -29,7 +29,7 @@ struct ThreadState {
   std::atomic<CellArray*> array{nullptr};
 };
 
-constinit ThreadSlots<ThreadState> threads;
+constinit base::ThreadSlots<ThreadState> threads;
 constinit thread_local ThreadState* this_thread_state __attribute__((tls_model("initial-exec"))) =
     nullptr;
 
@@ -136,4 +136,4 @@ std::uint64_t SumOfCells(SeriesKey key, std::atomic<std::uint64_t> ThreadCell::*
   return sum;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

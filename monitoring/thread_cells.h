@@ -15,7 +15,7 @@
 
 #include "stepscope/metric_cells.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::monitoring {
 
 /// One thread's part of a sampler's series. A count is stored last, so a reader that sees it also
 /// sees the extremes and sums that include its sample.
@@ -48,4 +48,4 @@ void ForEachCell(SeriesKey key, const std::function<void(const ThreadCell&)>& vi
 /// One member of those cells, summed.
 std::uint64_t SumOfCells(SeriesKey key, std::atomic<std::uint64_t> ThreadCell::* member);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::monitoring

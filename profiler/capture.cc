@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "profiler/option_checks.h"
-#include "profiler/stage.h"
+#include "profiler/control/option_checks.h"
+#include "profiler/control/recorder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 Capture Capture::ForTrace(int level, std::size_t max_bytes, const GpuOptions& gpu) {
   CheckLevel(level, "a capture's level");
@@ -31,4 +31,4 @@ Capture::~Capture() {
 
 Trace Capture::Finish() { return Stage::Get().Finish(*reader_); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

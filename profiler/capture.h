@@ -7,7 +7,7 @@
 #include "stepscope/gpu_options.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 class Reader;
 
@@ -34,4 +34,4 @@ class STEPSCOPE_API Capture {
   std::unique_ptr<Reader> reader_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

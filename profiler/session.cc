@@ -7,25 +7,25 @@
 #include <optional>
 #include <utility>
 
-#include "profiler/option_checks.h"
-#include "profiler/stage.h"
-#include "profiler/step_usage.h"
+#include "profiler/control/option_checks.h"
+#include "profiler/control/recorder.h"
+#include "profiler/sources/step_usage.h"
 #include "stepscope/profiler.h"
 
 namespace stepscope {
 namespace {
 
-using internal::Reader;
-using internal::Stage;
+using internal::profiler::Reader;
+using internal::profiler::Stage;
 
 class Sessions {
  public:
   std::uint32_t Start(const ProfilerOptions& options) {
     const std::scoped_lock lock(mutex_);
     if (reader_ != nullptr) throw AlreadyRunningError();
-    internal::CheckLevel(options.level, "the profiler's level");
-    internal::CheckRecordingBytes(options.max_bytes, "the profiler's max_bytes");
-    internal::CheckGpuOptions(options.gpu);
+    internal::profiler::CheckLevel(options.level, "the profiler's level");
+    internal::profiler::CheckRecordingBytes(options.max_bytes, "the profiler's max_bytes");
+    internal::profiler::CheckGpuOptions(options.gpu);
     auto reader = std::make_unique<Reader>(
         Reader::Wishes{.purpose = Reader::Purpose::kSession,
                        .level = options.level,
@@ -34,7 +34,7 @@ class Sessions {
                        .gpu = options.gpu});
     Stage::Get().Add(*reader);
     reader_ = reader.release();
-    WantStepUsage(internal::UsageReader::kSession, options.step_usage);
+    WantStepUsage(internal::profiler::UsageReader::kSession, options.step_usage);
     return ++number_;
   }
 
@@ -43,7 +43,7 @@ class Sessions {
     const std::scoped_lock lock(mutex_);
     if (reader_ == nullptr || only.value_or(number_) != number_) return std::nullopt;
     const std::unique_ptr<Reader> reader(std::exchange(reader_, nullptr));
-    WantStepUsage(internal::UsageReader::kSession, false);
+    WantStepUsage(internal::profiler::UsageReader::kSession, false);
     return Stage::Get().Finish(*reader);
   }
 
@@ -51,7 +51,7 @@ class Sessions {
   void ResetInForkedChild() noexcept {
     new (&mutex_) std::mutex;
     reader_ = nullptr;
-    WantStepUsage(internal::UsageReader::kSession, false);
+    WantStepUsage(internal::profiler::UsageReader::kSession, false);
   }
 
  private:

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::tf_event {
+namespace stepscope::internal::proto::tf_event {
 
 struct Event {
   static constexpr std::uint32_t kWallTime = 1, kStep = 2, kFileVersion = 3, kGraphDef = 4,
@@ -41,4 +41,4 @@ struct Histogram {
                                  kBucketLimit = 6, kBucket = 7;
 };
 
-}  // namespace stepscope::internal::tf_event
+}  // namespace stepscope::internal::proto::tf_event

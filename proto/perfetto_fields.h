@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::perfetto {
+namespace stepscope::internal::proto::perfetto {
 
 inline constexpr std::uint32_t kPacket = 1;
 
@@ -44,4 +44,4 @@ struct InternedData {
   static constexpr std::uint32_t kEntryIid = 1, kEntryName = 2;
 };
 
-}  // namespace stepscope::internal::perfetto
+}  // namespace stepscope::internal::proto::perfetto

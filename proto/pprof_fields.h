@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::pprof {
+namespace stepscope::internal::proto::pprof {
 
 struct Profile {
   static constexpr std::uint32_t kSampleType = 1, kSample = 2, kLocation = 4, kFunction = 5,
@@ -27,4 +27,4 @@ struct Function {
   static constexpr std::uint32_t kId = 1, kName = 2, kFile = 4;
 };
 
-}  // namespace stepscope::internal::pprof
+}  // namespace stepscope::internal::proto::pprof

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::tf_saved {
+namespace stepscope::internal::proto::tf_saved {
 
 struct SavedModel {
   static constexpr std::uint32_t kMetaGraphs = 2;
@@ -63,4 +63,4 @@ struct Slice {
   static constexpr std::uint32_t kExtent = 1, kExtentStart = 1, kExtentLength = 2;
 };
 
-}  // namespace stepscope::internal::tf_saved
+}  // namespace stepscope::internal::proto::tf_saved

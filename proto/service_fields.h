@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace stepscope::internal::tf_service {
+namespace stepscope::internal::proto::tf_service {
 
 inline constexpr std::string_view kPrefix = "/tensorflow.ProfilerService/";
 inline constexpr std::string_view kProfile = "Profile", kTerminate = "Terminate",
@@ -56,4 +56,4 @@ struct MonitorResult {
   static constexpr std::int32_t kTypeWithSteps = 3;
 };
 
-}  // namespace stepscope::internal::tf_service
+}  // namespace stepscope::internal::proto::tf_service

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::step_stats {
+namespace stepscope::internal::proto::step_stats {
 
 inline constexpr std::uint32_t kStepStatsInRunMetadata = 1;
 inline constexpr std::uint32_t kDevicesInStepStats = 1;
@@ -25,4 +25,4 @@ struct AllocationRecord {
   static constexpr std::uint32_t kMicros = 1, kBytes = 2;
 };
 
-}  // namespace stepscope::internal::step_stats
+}  // namespace stepscope::internal::proto::step_stats

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::tf_trace {
+namespace stepscope::internal::proto::tf_trace {
 
 struct Root {
   static constexpr std::uint32_t kDevices = 1, kEvents = 4;
@@ -22,4 +22,4 @@ struct Event {
                                  kDurationPs = 10, kArgs = 11;
 };
 
-}  // namespace stepscope::internal::tf_trace
+}  // namespace stepscope::internal::proto::tf_trace

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::xspace {
+namespace stepscope::internal::proto::xspace {
 
 struct Space {
   static constexpr std::uint32_t kPlanes = 1, kErrors = 2, kWarnings = 3, kHostnames = 4;
@@ -34,4 +34,4 @@ struct Metadata {
   static constexpr std::uint32_t kId = 1, kName = 2, kDisplayName = 4, kStats = 5;
 };
 
-}  // namespace stepscope::internal::xspace
+}  // namespace stepscope::internal::proto::xspace

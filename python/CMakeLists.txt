@@ -2,6 +2,8 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
+stepscope_folder(python USES analysis runtime service)
+
 # Each links only what it needs, so that `import stepscope` loads just the core.
 function(stepscope_python_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})

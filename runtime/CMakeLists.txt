@@ -1,19 +1,22 @@
 stepscope_folder(runtime
   SOURCES
-    allocator.cc context.cc devices.cc eager.cc engine.cc executor.cc kernel_context.cc
-    kernel_registry.cc npy.cc operation.cc passes.cc plan.cc planner.cc session.cc
-    session_variables.cc tensor.cc thread_pool.cc
     checkpoint/bundle.cc checkpoint/reader.cc checkpoint/table.cc checkpoint/writer.cc
+    eager/context.cc eager/eager.cc
+    execution/devices.cc execution/engine.cc execution/kernel_context.cc
+    execution/kernel_registry.cc execution/operation.cc execution/thread_pool.cc
     kernels/array_kernels.cc kernels/call_kernels.cc kernels/convolution_kernels.cc
     kernels/elementwise_kernels.cc kernels/fusion.cc kernels/instruction_set.cc
     kernels/list_kernels.cc kernels/matrix_kernels.cc kernels/normalization_kernels.cc
     kernels/pooling_kernels.cc kernels/random_kernels.cc kernels/reduction_kernels.cc
     kernels/strided.cc kernels/variable_kernels.cc
-  USES graph monitoring profiler
+    session/executor.cc session/passes.cc session/plan.cc session/planner.cc session/session.cc
+    session/session_variables.cc
+    tensors/allocator.cc tensors/npy.cc tensors/tensor.cc
+  USES graph profiler
   LINKS fmt::fmt Protozero::Protozero Threads::Threads)
 
 if(STEPSCOPE_SANITIZE MATCHES "address")
-  set_source_files_properties(allocator.cc PROPERTIES COMPILE_DEFINITIONS STEPSCOPE_ADDRESS_SANITIZER)
+  target_compile_definitions(stepscope_runtime_objects PRIVATE STEPSCOPE_ADDRESS_SANITIZER)
 endif()
 
 # Integers wrap around, as TensorFlow's do. Sizes and axes are signed, and index the standard
@@ -61,6 +64,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT STEPSCOPE_SANITIZE)
   # The linter reads the source once, as the baseline.
   set_target_properties(stepscope_numeric_avx2 stepscope_numeric_avx512 PROPERTIES
     EXPORT_COMPILE_COMMANDS OFF)
-  set_source_files_properties(kernels/instruction_set.cc PROPERTIES
-    COMPILE_DEFINITIONS STEPSCOPE_HAS_AVX_KERNELS)
+  target_compile_definitions(stepscope_runtime_objects PRIVATE STEPSCOPE_HAS_AVX_KERNELS)
 endif()

@@ -14,7 +14,7 @@
 #include "base/errors.h"
 #include "base/invalid_argument.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
@@ -30,7 +30,8 @@ std::shared_ptr<addrinfo> LookUp(const Address& address) {
   if (const int status =
           getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &found);
       status != 0) {
-    throw InvalidArgument("cannot listen on {}: {}", address.ToString(), gai_strerror(status));
+    throw base::InvalidArgument("cannot listen on {}: {}", address.ToString(),
+                                gai_strerror(status));
   }
   return {found, freeaddrinfo};
 }
@@ -54,8 +55,8 @@ Address Address::Parse(const std::string& text) {
   });
   if (!plain || parsed.ec != std::errc() || parsed.ptr != port.end() || address.port < 0 ||
       address.port > 65535) {
-    throw InvalidArgument("'{}' is not an address such as 127.0.0.1:9012, [::1]:9012 or 9012",
-                          text);
+    throw base::InvalidArgument("'{}' is not an address such as 127.0.0.1:9012, [::1]:9012 or 9012",
+                                text);
   }
   return address;
 }
@@ -78,21 +79,21 @@ Address Address::Resolved() const {
   std::array<char, NI_MAXHOST> number{};
   if (getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0,
                   NI_NUMERICHOST) != 0) {
-    throw InvalidArgument("cannot listen on {}: it has no number", ToString());
+    throw base::InvalidArgument("cannot listen on {}: it has no number", ToString());
   }
   return {.host = number.data(), .port = port};
 }
 
 void Address::CheckFree() const {
   const std::shared_ptr<addrinfo> found = LookUp(*this);
-  const Descriptor probe(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const base::Descriptor probe(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int yes = 1;
   if (probe && setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes)) == 0 &&
       bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0) {
     return;
   }
   const int error_number = errno;
-  throw SystemError("cannot listen on " + ToString(), error_number);
+  throw base::SystemError("cannot listen on " + ToString(), error_number);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 struct Address {
   /// Takes HOST:PORT, [IPv6]:PORT, and :PORT or PORT for loopback. Throws Error.
@@ -24,4 +24,4 @@ struct Address {
   int port = 0;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -12,7 +12,7 @@
 #include "service/grpc_support.h"
 #include "service/unchecked.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 using grpc::StatusCode;
@@ -74,8 +74,9 @@ std::pair<ErrorCode, std::string> Explain(const grpc::Status& status, std::strin
   }
   if (code == StatusCode::UNIMPLEMENTED) {
     return {ErrorCode::kUnimplemented,
-            fmt::format("does not implement {}{}", method,
-                        method == tf_service::kProfile ? "" : "; a plain capture may still work")};
+            fmt::format(
+                "does not implement {}{}", method,
+                method == proto::tf_service::kProfile ? "" : "; a plain capture may still work")};
   }
   if (code == StatusCode::DEADLINE_EXCEEDED)
     return {ErrorCode::kDeadlineExceeded, "did not answer in time"};
@@ -90,15 +91,15 @@ Channel::Channel(const std::string& address, ClientOptions options)
   constexpr int kPingMillis = 300'000;  // gRPC's servers hang up on a client that pings more often
   CheckToken(options_.token);
   if (options_.certificate.empty() != options_.key.empty())
-    throw InvalidArgument("a client certificate needs its key");
+    throw base::InvalidArgument("a client certificate needs its key");
   if (!options_.token.empty() && !UsesTls(options_) && !options_.insecure &&
       !address_.IsLoopback()) {
-    throw InvalidArgument(
+    throw base::InvalidArgument(
         "the token would go to {} unencrypted; use TLS, or choose the insecure option",
         address_.ToString());
   }
   QuietenGrpc();
-  const SignalsBlocked for_the_librarys_threads;
+  const base::SignalsBlocked for_the_librarys_threads;
   const InsideGrpc unchecked;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
@@ -139,8 +140,8 @@ std::string Channel::Call(std::string_view method, std::string request,
   grpc::ByteBuffer reply;
   grpc::Status status;
   const auto call = grpc::GenericStub(channel_).PrepareUnaryCall(
-      &context, std::string(tf_service::kPrefix).append(method), ToBuffer(std::move(request)),
-      &queue);
+      &context, std::string(proto::tf_service::kPrefix).append(method),
+      ToBuffer(std::move(request)), &queue);
   call->StartCall();
   call->Finish(&reply, &status, &status);
   void* tag = nullptr;
@@ -164,4 +165,4 @@ std::string Channel::Call(std::string_view method, std::string request,
   throw Failure(code, what_it_did);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -12,7 +12,7 @@ namespace grpc {
 class Channel;
 }  // namespace grpc
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 /// Calls to one tensorflow.ProfilerService, on serialized messages.
 class Channel {
@@ -38,4 +38,4 @@ class Channel {
   std::shared_ptr<grpc::Channel> channel_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

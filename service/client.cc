@@ -15,7 +15,7 @@
 #include "base/file.h"
 #include "base/invalid_argument.h"
 #include "base/wire_message.h"
-#include "profiler/option_checks.h"
+#include "profiler/control/option_checks.h"
 #include "proto/service_fields.h"
 #include "service/channel.h"
 #include "service/monitor_wire.h"
@@ -23,16 +23,16 @@
 namespace stepscope {
 namespace {
 
-namespace fields = internal::tf_service;
+namespace fields = internal::proto::tf_service;
 namespace fs = std::filesystem;
-using internal::Channel;
-using internal::WireMessage;
+using internal::base::WireMessage;
+using internal::service::Channel;
 using protozero::pbf_writer;
 
 std::uint64_t CheckedMillis(std::chrono::milliseconds duration) {
   if (duration.count() < 1 || duration > std::chrono::hours(24)) {
-    throw internal::InvalidArgument("a duration is from 1 ms to a day, not {} ms",
-                                    duration.count());
+    throw internal::base::InvalidArgument("a duration is from 1 ms to a day, not {} ms",
+                                          duration.count());
   }
   return static_cast<std::uint64_t>(duration.count());
 }
@@ -46,8 +46,8 @@ class ServersFile {
     root = directory.empty() ? fs::temp_directory_path(ignored) : fs::absolute(directory, ignored);
     if (root.empty())
       root = "/tmp";  // with none, the server would write into its working directory
-    session =
-        fmt::format("stepscope-capture-{}-{}-{}", internal::UnixNanos(), getpid(), captures++);
+    session = fmt::format("stepscope-capture-{}-{}-{}", internal::base::UnixNanos(), getpid(),
+                          captures++);
   }
   ServersFile(const ServersFile&) = delete;
   ServersFile& operator=(const ServersFile&) = delete;
@@ -67,7 +67,7 @@ class ServersFile {
 };
 
 std::string ProfileRequest(const CaptureOptions& capture, const ServersFile* file) {
-  internal::CheckLevel(capture.level, "a capture's level");
+  internal::profiler::CheckLevel(capture.level, "a capture's level");
   const std::uint64_t millis = CheckedMillis(capture.duration);
   std::string bytes;
   pbf_writer request(bytes);
@@ -92,7 +92,7 @@ std::string ProfileRequest(const CaptureOptions& capture, const ServersFile* fil
 
 template <typename Read>
 auto ReadReply(const Channel& channel, const Read& read) {
-  return internal::WithContext(
+  return internal::base::WithContext(
       [&] { return channel.address().ToString() + " sent an answer that makes no sense"; }, read);
 }
 
@@ -117,7 +117,8 @@ CapturedTrace TraceIn(const Channel& channel, std::string_view bytes) {
 }
 
 CapturedTrace CapturePast(const Channel& channel, std::chrono::nanoseconds last) {
-  if (last.count() <= 0) throw internal::InvalidArgument("the time to look back must be above 0");
+  if (last.count() <= 0)
+    throw internal::base::InvalidArgument("the time to look back must be above 0");
   std::string request;
   pbf_writer(request).add_int64(fields::SnapshotRequest::kLastNs, last.count());
   CapturedTrace trace = TraceIn(channel, channel.Call(fields::kGetSnapshot, std::move(request)));
@@ -137,8 +138,8 @@ CapturedTrace Client::Capture(const CaptureOptions& options) const {
   if (options.last) return CapturePast(*channel_, *options.last);
   const ServersFile file(options.shared_directory);
   std::string request = ProfileRequest(options, &file);
-  const std::chrono::nanoseconds delay(std::max(options.start_unix_ns, internal::UnixNanos()) -
-                                       internal::UnixNanos());
+  const std::chrono::nanoseconds delay(
+      std::max(options.start_unix_ns, internal::base::UnixNanos()) - internal::base::UnixNanos());
   CapturedTrace trace = TraceIn(
       *channel_, channel_->Call(fields::kProfile, std::move(request), delay + options.duration));
   if (!trace.bytes.empty()) return trace;
@@ -149,12 +150,12 @@ CapturedTrace Client::Capture(const CaptureOptions& options) const {
             "kept the trace on its own disk, which cannot be seen from here; fetch it from {}",
             file.path().native()));
   }
-  return {.bytes = internal::ReadFile(file.path(), std::numeric_limits<std::int32_t>::max())};
+  return {.bytes = internal::base::ReadFile(file.path(), std::numeric_limits<std::int32_t>::max())};
 }
 
 MonitorFigures Client::Monitor(std::chrono::milliseconds duration, int level) const {
   if (level != 1 && level != 2)
-    throw internal::InvalidArgument("the monitor's level is 1 or 2, not {}", level);
+    throw internal::base::InvalidArgument("the monitor's level is 1 or 2, not {}", level);
   std::string bytes;
   pbf_writer request(bytes);
   request.add_uint64(fields::MonitorRequest::kDurationMs, CheckedMillis(duration));
@@ -165,7 +166,7 @@ MonitorFigures Client::Monitor(std::chrono::milliseconds duration, int level) co
   if (figures.empty())
     throw channel_->Failure(ErrorCode::kUnimplemented,
                             "is no stepscope server: its answer has no figures");
-  return ReadReply(*channel_, [&] { return internal::ParseFigures(figures); });
+  return ReadReply(*channel_, [&] { return internal::service::ParseFigures(figures); });
 }
 
 void Client::StartContinuousProfiling(int level) const {
@@ -180,7 +181,7 @@ std::vector<CaptureOutcome> CaptureAll(const std::vector<std::string>& addresses
                                        CaptureOptions capture, const ClientOptions& client) {
   // Long enough to have reached them all.
   if (addresses.size() > 1 && capture.start_unix_ns == 0) {
-    capture.start_unix_ns = internal::UnixNanos() + 300'000'000 +
+    capture.start_unix_ns = internal::base::UnixNanos() + 300'000'000 +
                             (static_cast<std::int64_t>(addresses.size()) * 2'000'000);
   }
   std::vector<std::future<CapturedTrace>> captures;

@@ -8,16 +8,16 @@
 #include "base/file.h"
 #include "base/invalid_argument.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 inline constexpr std::string_view kBearer = "Bearer ";
 
 /// The text of a PEM file, or nothing for an empty path. Throws Error.
 inline std::string ReadPem(const std::string& path) {
   if (path.empty()) return {};
-  std::string pem = ReadFile(path, std::size_t{4} << 20U);
+  std::string pem = base::ReadFile(path, std::size_t{4} << 20U);
   if (pem.find("-----BEGIN ") == std::string::npos)
-    throw InvalidArgument("'{}' is not a PEM file", path);
+    throw base::InvalidArgument("'{}' is not a PEM file", path);
   return pem;
 }
 
@@ -25,7 +25,8 @@ inline std::string ReadPem(const std::string& path) {
 inline void CheckToken(std::string_view token) {
   if (token.size() > 4096 ||
       !std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
-    throw InvalidArgument("a token is up to 4096 ASCII characters, with no spaces or line breaks");
+    throw base::InvalidArgument(
+        "a token is up to 4096 ASCII characters, with no spaces or line breaks");
   }
 }
 
@@ -42,4 +43,4 @@ inline bool IsAuthorized(std::string_view header, const std::string& token) {
   return difference == 0;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

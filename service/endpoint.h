@@ -5,7 +5,7 @@
 #include "service/address.h"
 #include "stepscope/server.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 /// A port that is served until this is destroyed.
 class Endpoint {
@@ -22,4 +22,4 @@ class Endpoint {
 std::unique_ptr<Endpoint> ServeProfiler(const Address& address, const ServerOptions& options);
 std::unique_ptr<Endpoint> ServeMetrics(const Address& address, const ServerOptions& options);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -19,7 +19,7 @@
 #include "service/profiler_service.h"
 #include "service/unchecked.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 // A thread for each call, as calls are few and spend their time waiting.
@@ -47,13 +47,13 @@ class Workers {
     std::list<Worker> one(1);
     Worker& worker = one.front();
     worker.interrupt = std::move(interrupt);
-    worker.thread = StartQuietThread("stepscope-call",
-                                     [&worker, work = std::move(work), reply = std::move(reply)] {
-                                       work();
-                                       worker.stage = Stage::kReplying;
-                                       reply();
-                                       worker.stage = Stage::kDone;
-                                     });
+    worker.thread = base::StartQuietThread(
+        "stepscope-call", [&worker, work = std::move(work), reply = std::move(reply)] {
+          work();
+          worker.stage = Stage::kReplying;
+          reply();
+          worker.stage = Stage::kDone;
+        });
     workers_.splice(workers_.end(), one);
   }
 
@@ -138,7 +138,7 @@ grpc::Status StatusOf(const Action& action) {
 class Call final : public grpc::ServerGenericBidiReactor {
  public:
   Call(grpc::GenericCallbackServerContext& context, Backend& backend)
-      : method_(context.method().substr(tf_service::kPrefix.size())),
+      : method_(context.method().substr(proto::tf_service::kPrefix.size())),
         context_(&context),
         backend_(&backend) {
     StartRead(&buffer_);
@@ -225,7 +225,7 @@ class GrpcEndpoint final : public Endpoint, public grpc::CallbackGenericService 
     server_ = builder.BuildAndStart();
     if (server_ == nullptr || port_ == 0) {
       address.CheckFree();
-      throw InvalidArgument(
+      throw base::InvalidArgument(
           "cannot serve on {}{}", address.ToString(),
           options.tls.key.empty()
               ? ""
@@ -255,7 +255,7 @@ class GrpcEndpoint final : public Endpoint, public grpc::CallbackGenericService 
                                                               ? "this server needs a token"
                                                               : "the token is not this server's"});
     }
-    if (!context->method().starts_with(tf_service::kPrefix)) {
+    if (!context->method().starts_with(proto::tf_service::kPrefix)) {
       return new Call(
           {grpc::StatusCode::UNIMPLEMENTED, "this server has only tensorflow.ProfilerService"});
     }
@@ -276,4 +276,4 @@ std::unique_ptr<Endpoint> ServeProfiler(const Address& address, const ServerOpti
   return std::make_unique<GrpcEndpoint>(address, options);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -10,7 +10,7 @@
 #include <grpc/support/log.h>
 #include <grpcpp/support/byte_buffer.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 /// Our copy of gRPC writes to stderr only if GRPC_VERBOSITY asks it to. Errors reach the caller.
 inline void QuietenGrpc() {
@@ -38,4 +38,4 @@ inline std::string FromBuffer(const grpc::ByteBuffer& buffer) {
   return bytes;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -14,7 +14,7 @@
 
 #include "base/descriptor.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 #ifdef CPPHTTPLIB_HEADER_MAX_COUNT  // these releases bound a request's size by themselves
@@ -101,7 +101,7 @@ class Connection final : public httplib::Stream {
     return error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
   }
 
-  Descriptor socket_;
+  base::Descriptor socket_;
   std::unique_ptr<SSL, void (*)(SSL*)> tls_;
   Clock::time_point request_deadline_ = Clock::now() + kTimeForRequest;
   bool is_open_ = false;
@@ -157,4 +157,4 @@ std::unique_ptr<httplib::Server> MakeHttpServer(const ServerTls& tls) {
   return server;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -6,10 +6,10 @@
 
 #include "stepscope/server.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 /// A server that takes one request on each connection, and hangs up on one that is very large or
 /// slow. If the TLS files are not valid, nor is the server.
 std::unique_ptr<httplib::Server> MakeHttpServer(const ServerTls& tls);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -10,7 +10,7 @@
 #include "service/http_server.h"
 #include "stepscope/metric_export.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 class MetricsEndpoint final : public Endpoint {
@@ -18,7 +18,7 @@ class MetricsEndpoint final : public Endpoint {
   MetricsEndpoint(const Address& address, const ServerOptions& options)
       : server_(MakeHttpServer(options.tls)) {
     if (!server_->is_valid()) {
-      throw InvalidArgument(
+      throw base::InvalidArgument(
           "cannot serve on {}: the TLS files are not valid, or the key is not the certificate's",
           address.ToString());
     }
@@ -32,11 +32,11 @@ class MetricsEndpoint final : public Endpoint {
     }
     std::promise<void> ending;
     ended_ = ending.get_future();
-    thread_ = StartQuietThread("stepscope-http",
-                               [server = server_, ending = std::move(ending)]() mutable {
-                                 server->listen_after_bind();
-                                 ending.set_value();
-                               });
+    thread_ = base::StartQuietThread("stepscope-http",
+                                     [server = server_, ending = std::move(ending)]() mutable {
+                                       server->listen_after_bind();
+                                       ending.set_value();
+                                     });
     // Until it runs, stop() does nothing.
     while (!server_->is_running() && !HasEnded(std::chrono::milliseconds(1))) {
     }
@@ -120,4 +120,4 @@ std::unique_ptr<Endpoint> ServeMetrics(const Address& address, const ServerOptio
   return std::make_unique<MetricsEndpoint>(address, options);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -9,13 +9,13 @@
 namespace stepscope {
 namespace {
 
-using internal::Counted;
-using internal::Time;
+using internal::base::Counted;
+using internal::base::Time;
 
 std::string Name(std::string_view name) {
   constexpr std::size_t kMostBytes = 100;
-  const std::string_view cut = internal::CutUtf8(name, kMostBytes);
-  return internal::ToTerminalText(cut) + (cut.size() < name.size() ? "..." : "");
+  const std::string_view cut = internal::base::CutUtf8(name, kMostBytes);
+  return internal::base::ToTerminalText(cut) + (cut.size() < name.size() ? "..." : "");
 }
 
 // Four significant digits, and no exponent for sizes that people count in.
@@ -96,13 +96,14 @@ std::string ToText(const MonitorFigures& figures, bool with_time) {
   std::string text = fmt::format("{} (pid {} on {}), over {}", Name(figures.program), figures.pid,
                                  Name(figures.host), Time(figures.window_ns));
   if (with_time) {
-    text += fmt::format(" until {:%Y-%m-%d %H:%M:%S} UTC", internal::UtcOf(figures.end_unix_ns));
+    text +=
+        fmt::format(" until {:%Y-%m-%d %H:%M:%S} UTC", internal::base::UtcOf(figures.end_unix_ns));
   }
   text += "\n" + Steps(figures);
   text += fmt::format("CPU        {:.0f}% of one core, in {}\nmemory     {} resident\n",
                       100 * figures.cpu_cores,
                       Counted(static_cast<std::uint64_t>(figures.threads), "thread"),
-                      internal::FormatBytes(figures.resident_bytes));
+                      internal::base::FormatBytes(figures.resident_bytes));
   for (const MonitorFigures::Device& device : figures.devices) {
     text += fmt::format(
         "{:<11}{:.0f}% busy{}\n", Name(device.name),
@@ -110,7 +111,7 @@ std::string ToText(const MonitorFigures& figures, bool with_time) {
         device.model.empty() ? "" : ", " + Name(device.model));
   }
   for (const std::string& warning : figures.warnings)
-    text += internal::Wrapped("warning: " + warning, 100);
+    text += internal::base::Wrapped("warning: " + warning, 100);
   return text + Details(figures);
 }
 

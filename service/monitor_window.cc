@@ -17,7 +17,7 @@
 #include "trace/nesting.h"
 #include "trace/percentiles.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 using Figures = MonitorFigures;
@@ -29,7 +29,7 @@ std::vector<Figures::Spans> TopSpans(const Trace& trace) {
   std::vector<Figures::Spans> rows(trace.strings.size());
   for (const Trace::Track& track : trace.tracks) {
     if (track.derived) continue;
-    const std::vector<std::int64_t> self_ns = SelfTimes(track.spans);
+    const std::vector<std::int64_t> self_ns = trace::SelfTimes(track.spans);
     for (std::size_t i = 0; i < track.spans.size(); ++i) {
       Figures::Spans& row = rows[track.spans[i].name];
       if (++row.count == 1) row.name = trace.strings[track.spans[i].name];
@@ -64,8 +64,8 @@ const MetricSnapshot::Value* FindValue(const std::vector<MetricSnapshot>& metric
 
 double NumberIn(const MetricSnapshot::Value& value) {
   return std::visit(
-      Overloaded{[](const std::string&) { return 0.0; }, [](const Histogram&) { return 0.0; },
-                 [](auto number) { return static_cast<double>(number); }},
+      base::Overloaded{[](const std::string&) { return 0.0; }, [](const Histogram&) { return 0.0; },
+                       [](auto number) { return static_cast<double>(number); }},
       value);
 }
 
@@ -122,7 +122,7 @@ void AddMetrics(const std::vector<MetricSnapshot>& before, const std::vector<Met
 }
 
 std::vector<Figures::Device> DevicesIn(const Trace& trace, std::int64_t window_ns) {
-  std::map<std::uint32_t, BusyTime> busy;
+  std::map<std::uint32_t, trace::BusyTime> busy;
   for (const Trace::Track& track : trace.tracks) {
     if (trace.processes[track.process].device == Trace::Device::kHost) continue;
     for (Trace::Span span : track.spans) {
@@ -136,7 +136,7 @@ std::vector<Figures::Device> DevicesIn(const Trace& trace, std::int64_t window_n
     devices.push_back(
         {.name = "GPU " + std::to_string(device.device_number),
          .model = trace.ToString(
-             trace.FindArg(device.properties, kDeviceNameKey).value_or(Trace::Text{})),
+             trace.FindArg(device.properties, trace::kDeviceNameKey).value_or(Trace::Text{})),
          .busy_ns = time.TotalNanos()});
   }
   std::ranges::sort(devices, {}, &Figures::Device::name);
@@ -172,8 +172,8 @@ Figures::Steps StepTally::Finish(std::string name) {
   return {.name = std::move(name),
           .count = count_,
           .mean_ns = count_ == 0 ? 0 : total_ns_ / static_cast<double>(count_),
-          .p50_ns = Percentile(sample_, 50),
-          .p99_ns = Percentile(sample_, 99),
+          .p50_ns = trace::Percentile(sample_, 50),
+          .p99_ns = trace::Percentile(sample_, 99),
           .min_ns = min_ns_,
           .max_ns = max_ns_};
 }
@@ -182,13 +182,14 @@ MonitorWindow::MonitorWindow(int level, MetricRegistry registry, const GpuOption
     : level_(level),
       registry_(std::move(registry)),
 
-      spans_(level >= 2 ? std::optional(Capture::ForMonitor(kSpanBytes, gpu)) : std::nullopt),
-      cpu_seconds_before_(ProcessCpuSeconds()),
-      start_ns_(MonotonicNanos()),
+      spans_(level >= 2 ? std::optional(profiler::Capture::ForMonitor(kSpanBytes, gpu))
+                        : std::nullopt),
+      cpu_seconds_before_(monitoring::ProcessCpuSeconds()),
+      start_ns_(base::MonotonicNanos()),
       metrics_before_(level >= 2 ? registry_.Collect() : std::vector<MetricSnapshot>()) {}
 
 void MonitorWindow::Poll() {
-  for (const FinishedStep& step : watcher_.Take()) {
+  for (const profiler::FinishedStep& step : watcher_.Take()) {
     all_.Add(step.duration_ns);
     by_name_[step.name].Add(step.duration_ns);
     NoteLongest(step.duration_ns);
@@ -212,17 +213,17 @@ void MonitorWindow::NoteLongest(std::int64_t duration_ns) {
 
 MonitorFigures MonitorWindow::Finish() {
   Figures figures;
-  figures.window_ns = std::max<std::int64_t>(MonotonicNanos() - start_ns_, 1);
-  figures.cpu_cores =
-      (ProcessCpuSeconds() - cpu_seconds_before_) * 1e9 / static_cast<double>(figures.window_ns);
-  figures.open_steps = OpenSteps();
+  figures.window_ns = std::max<std::int64_t>(base::MonotonicNanos() - start_ns_, 1);
+  figures.cpu_cores = (monitoring::ProcessCpuSeconds() - cpu_seconds_before_) * 1e9 /
+                      static_cast<double>(figures.window_ns);
+  figures.open_steps = profiler::OpenSteps();
   Poll();
-  figures.end_unix_ns = UnixNanos();
-  figures.host = HostName();
-  figures.program = ProgramName();
+  figures.end_unix_ns = base::UnixNanos();
+  figures.host = base::HostName();
+  figures.program = base::ProgramName();
   figures.pid = getpid();
   try {
-    const ProcessUsage usage = ReadProcessUsage();
+    const monitoring::ProcessUsage usage = monitoring::ReadProcessUsage();
     figures.resident_bytes = usage.resident_bytes;
     figures.threads = usage.threads;
   } catch (const Error& error) {
@@ -247,4 +248,4 @@ MonitorFigures MonitorWindow::Finish() {
   return figures;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "profiler/capture.h"
-#include "profiler/step_feed.h"
+#include "profiler/write/step_feed.h"
 #include "stepscope/monitor.h"
 #include "stepscope/monitoring.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 /// Any number of steps' durations in bounded memory. Past a million, percentiles come from an even
 /// sample; the rest stays exact.
@@ -48,9 +48,9 @@ class MonitorWindow {
 
   int level_;
   MetricRegistry registry_;
-  std::optional<Capture> spans_;  // first, as attaching to a GPU takes time
+  std::optional<profiler::Capture> spans_;  // first, as attaching to a GPU takes time
   double cpu_seconds_before_;
-  StepWatcher watcher_;
+  profiler::StepWatcher watcher_;
   std::int64_t start_ns_;
   std::vector<MetricSnapshot> metrics_before_;
 
@@ -61,4 +61,4 @@ class MonitorWindow {
   std::int64_t steps_seen_ = 0;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

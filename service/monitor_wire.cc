@@ -8,7 +8,7 @@
 
 #include "base/wire_message.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
 using Figures = MonitorFigures;
@@ -70,7 +70,7 @@ template <typename Value>
 Value Parsed(std::string_view bytes);
 
 template <typename Value>
-void Read(const WireMessage& in, std::uint32_t number, Value& value) {
+void Read(const base::WireMessage& in, std::uint32_t number, Value& value) {
   if constexpr (std::integral<Value>) {
     value = static_cast<Value>(in.Integer(number));
   } else if constexpr (std::floating_point<Value>) {
@@ -91,7 +91,7 @@ Value Parsed(std::string_view bytes) {
   if constexpr (std::same_as<Value, std::string>) {
     value = bytes;
   } else {
-    const WireMessage in(bytes);
+    const base::WireMessage in(bytes);
     std::uint32_t number = 0;
     std::apply([&](auto&... fields) { (Read(in, ++number, fields), ...); }, FieldsOf(value));
   }
@@ -104,4 +104,4 @@ std::string SerializeFigures(const MonitorFigures& figures) { return Serialized(
 
 MonitorFigures ParseFigures(std::string_view bytes) { return Parsed<MonitorFigures>(bytes); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

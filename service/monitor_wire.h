@@ -6,11 +6,11 @@
 
 #include "stepscope/monitor.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 std::string SerializeFigures(const MonitorFigures& figures);
 
 /// Throws Error.
 MonitorFigures ParseFigures(std::string_view bytes);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -12,29 +12,29 @@
 #include "base/wire_message.h"
 #include "profiler/capture.h"
 #include "profiler/flight/remote.h"
-#include "profiler/gpu/gpu.h"
+#include "profiler/sources/gpu/gpu.h"
 #include "proto/service_fields.h"
 #include "service/monitor_window.h"
 #include "service/monitor_wire.h"
 #include "stepscope/export.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 namespace {
 
-namespace fields = tf_service;
+namespace fields = proto::tf_service;
 using protozero::pbf_writer;
 using Reason = Interrupt::Reason;
 
-WireMessage Parsed(std::string_view request) {
+base::WireMessage Parsed(std::string_view request) {
   try {
-    return WireMessage(request);
+    return base::WireMessage(request);
   } catch (const Error&) {
-    throw InvalidArgument("the message is not valid protobuf");
+    throw base::InvalidArgument("the message is not valid protobuf");
   }
 }
 
 // Options of version 0 are from a client that has no levels to give.
-int LevelIn(const WireMessage& options) {
+int LevelIn(const base::WireMessage& options) {
   if (options.Unsigned(fields::ProfileOptions::kVersion) == 0) return 2;
   return static_cast<int>(
       std::min<std::uint64_t>(options.Unsigned(fields::ProfileOptions::kHostLevel), 3));
@@ -46,7 +46,7 @@ GpuOptions GpuIf(bool asked_for, GpuOptions gpu) {
   return gpu;
 }
 
-bool AsksForDevices(const WireMessage& options) {
+bool AsksForDevices(const base::WireMessage& options) {
   return options.Unsigned(fields::ProfileOptions::kVersion) == 0 ||
          options.Unsigned(fields::ProfileOptions::kDeviceLevel) != 0;
 }
@@ -62,7 +62,7 @@ struct ReplyForm {
   bool with_trace_proto = false;
 };
 
-ReplyForm FormFor(const WireMessage& request, const WireMessage& options) {
+ReplyForm FormFor(const base::WireMessage& request, const base::WireMessage& options) {
   const std::vector<std::string_view> tools = request.Repeated(fields::ProfileRequest::kTools);
   const bool emit_xspace = request.Unsigned(fields::ProfileRequest::kEmitXSpace) != 0;
   return {.as_xspace_field = emit_xspace,
@@ -112,7 +112,8 @@ std::string MonitorReply(const MonitorFigures& figures, bool with_time) {
 
 std::string SnapshotReply(std::string_view request) {
   const std::int64_t last_ns = Parsed(request).Integer(fields::SnapshotRequest::kLastNs);
-  return ProfileReply(RecentPast(last_ns > 0 ? std::optional(last_ns) : std::nullopt), {});
+  return ProfileReply(profiler::RecentPast(last_ns > 0 ? std::optional(last_ns) : std::nullopt),
+                      {});
 }
 
 }  // namespace
@@ -125,7 +126,7 @@ void Interrupt::Raise(Reason reason) {
 
 Reason Interrupt::WaitUntil(std::int64_t deadline_ns) {
   std::unique_lock lock(mutex_);
-  raised_.wait_for(lock, std::chrono::nanoseconds(deadline_ns - MonotonicNanos()),
+  raised_.wait_for(lock, std::chrono::nanoseconds(deadline_ns - base::MonotonicNanos()),
                    [this] { return reason_ != Reason::kNone; });
   return reason_;
 }
@@ -151,7 +152,8 @@ class ProfilerService::Terminable {
 };
 
 ProfilerService::~ProfilerService() {
-  if (started_continuous_) StopRemoteFlight();  // nobody could read or stop it from now on
+  if (started_continuous_)
+    profiler::StopRemoteFlight();  // nobody could read or stop it from now on
 }
 
 bool ProfilerService::IsImmediate(std::string_view method) { return method == fields::kTerminate; }
@@ -166,7 +168,7 @@ std::string ProfilerService::Answer(std::string_view method, std::string_view re
   } else if (method == fields::kStartContinuous) {
     StartContinuous(request);
   } else if (method == fields::kStopContinuous) {
-    if (!StopRemoteFlight())
+    if (!profiler::StopRemoteFlight())
       throw Error(ErrorCode::kNotFound, "continuous profiling is not running");
   } else {
     throw Error(ErrorCode::kUnimplemented, "this server has no such method");
@@ -176,37 +178,38 @@ std::string ProfilerService::Answer(std::string_view method, std::string_view re
 
 std::int64_t ProfilerService::CheckedNanos(std::uint64_t duration_ms) const {
   if (duration_ms == 0 || duration_ms > static_cast<std::uint64_t>(options_.max_duration.count())) {
-    throw InvalidArgument("this server takes durations from 1 to {} ms, not {} ms",
-                          options_.max_duration.count(), duration_ms);
+    throw base::InvalidArgument("this server takes durations from 1 to {} ms, not {} ms",
+                                options_.max_duration.count(), duration_ms);
   }
   return static_cast<std::int64_t>(duration_ms) * 1'000'000;
 }
 
 std::string ProfilerService::Profile(std::string_view bytes, Interrupt& interrupt) {
-  const WireMessage request = Parsed(bytes);
-  const WireMessage options = Parsed(request.Bytes(fields::ProfileRequest::kOptions));
+  const base::WireMessage request = Parsed(bytes);
+  const base::WireMessage options = Parsed(request.Bytes(fields::ProfileRequest::kOptions));
   const std::uint64_t own_ms = options.Unsigned(fields::ProfileOptions::kDurationMs);
   const std::int64_t duration_ns =
       CheckedNanos(own_ms != 0 ? own_ms : request.Unsigned(fields::ProfileRequest::kDurationMs));
   const GpuOptions gpu = GpuIf(AsksForDevices(options), options_.gpu);
-  if (LevelIn(options) == 0 && !(gpu.enabled && UsesCuda())) return ProfileReply({}, {});
+  if (LevelIn(options) == 0 && !(gpu.enabled && profiler::UsesCuda())) return ProfileReply({}, {});
   const Terminable terminable(*this, interrupt, request.Bytes(fields::ProfileRequest::kSessionId));
 
-  const auto now = static_cast<std::uint64_t>(UnixNanos());
+  const auto now = static_cast<std::uint64_t>(base::UnixNanos());
   const std::uint64_t delay_ns =
       std::max(options.Unsigned(fields::ProfileOptions::kStartUnixNs), now) - now;
   const bool too_late =
       delay_ns / 1'000'000 > static_cast<std::uint64_t>(options_.max_start_delay.count());
-  if (!too_late) WaitOrThrow(interrupt, MonotonicNanos() + static_cast<std::int64_t>(delay_ns));
+  if (!too_late)
+    WaitOrThrow(interrupt, base::MonotonicNanos() + static_cast<std::int64_t>(delay_ns));
 
-  Capture capture =
-      Capture::ForTrace(std::max(LevelIn(options), 1), options_.max_capture_bytes, gpu);
-  const Reason ending = WaitOrThrow(interrupt, MonotonicNanos() + duration_ns);
+  profiler::Capture capture =
+      profiler::Capture::ForTrace(std::max(LevelIn(options), 1), options_.max_capture_bytes, gpu);
+  const Reason ending = WaitOrThrow(interrupt, base::MonotonicNanos() + duration_ns);
   Trace trace = capture.Finish();
   if (too_late) {
     trace.notes.push_back(
         "the capture began at once, because by this host's clock its start time was " +
-        Time(delay_ns) + " away");
+        base::Time(delay_ns) + " away");
   }
   if (ending != Reason::kNone)
     trace.notes.emplace_back(
@@ -216,16 +219,19 @@ std::string ProfilerService::Profile(std::string_view bytes, Interrupt& interrup
 
 std::string ProfilerService::Monitor(std::string_view bytes, Interrupt& interrupt) const {
   constexpr std::int64_t kPollNanos = 4'000'000;
-  const WireMessage request = Parsed(bytes);
+  const base::WireMessage request = Parsed(bytes);
   const std::int64_t duration_ns =
       CheckedNanos(request.Unsigned(fields::MonitorRequest::kDurationMs));
   const std::int64_t level = request.Integer(fields::MonitorRequest::kLevel);
-  if (level < 0 || level > 2) throw InvalidArgument("the monitor's level is 1 or 2, not {}", level);
+  if (level < 0 || level > 2)
+    throw base::InvalidArgument("the monitor's level is 1 or 2, not {}", level);
 
-  MonitorWindow window(static_cast<int>(level), options_.registry, GpuIf(UsesCuda(), options_.gpu));
-  const std::int64_t end_ns = MonotonicNanos() + duration_ns;
-  while (WaitOrThrow(interrupt, std::min(end_ns, MonotonicNanos() + kPollNanos)) == Reason::kNone &&
-         MonotonicNanos() < end_ns) {
+  MonitorWindow window(static_cast<int>(level), options_.registry,
+                       GpuIf(profiler::UsesCuda(), options_.gpu));
+  const std::int64_t end_ns = base::MonotonicNanos() + duration_ns;
+  while (WaitOrThrow(interrupt, std::min(end_ns, base::MonotonicNanos() + kPollNanos)) ==
+             Reason::kNone &&
+         base::MonotonicNanos() < end_ns) {
     window.Poll();
   }
   return MonitorReply(window.Finish(), request.Unsigned(fields::MonitorRequest::kTimestamp) != 0);
@@ -240,12 +246,12 @@ void ProfilerService::Terminate(std::string_view bytes) {
 }
 
 void ProfilerService::StartContinuous(std::string_view bytes) {
-  const WireMessage options = Parsed(Parsed(bytes).Bytes(fields::ProfileRequest::kOptions));
-  StartRemoteFlight({.bytes = options_.continuous_bytes,
-                     .level = std::max(LevelIn(options), 1),
-                     .gpu = GpuIf(AsksForDevices(options), options_.gpu)});
+  const base::WireMessage options = Parsed(Parsed(bytes).Bytes(fields::ProfileRequest::kOptions));
+  profiler::StartRemoteFlight({.bytes = options_.continuous_bytes,
+                               .level = std::max(LevelIn(options), 1),
+                               .gpu = GpuIf(AsksForDevices(options), options_.gpu)});
   const std::scoped_lock lock(mutex_);
   started_continuous_ = true;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

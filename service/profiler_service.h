@@ -9,7 +9,7 @@
 
 #include "stepscope/server.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 /// How a call that is waiting gets told to stop. Any thread may call it.
 class Interrupt {
@@ -61,4 +61,4 @@ class ProfilerService {
   bool started_continuous_ = false;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

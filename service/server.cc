@@ -5,15 +5,15 @@
 #include <optional>
 
 #include "base/quiet_thread.h"
-#include "profiler/option_checks.h"
+#include "profiler/control/option_checks.h"
 #include "service/credentials.h"
 #include "service/endpoint.h"
 
 namespace stepscope {
 namespace {
 
-using internal::Address;
-using internal::InvalidArgument;
+using internal::base::InvalidArgument;
+using internal::service::Address;
 
 void Check(const ServerOptions& options) {
   constexpr std::chrono::hours kLongest{24 * 365};
@@ -26,17 +26,18 @@ void Check(const ServerOptions& options) {
     throw InvalidArgument("TLS needs both a certificate and its key");
   }
   for (const std::string& path : {tls.certificate, tls.key, tls.client_authority})
-    internal::ReadPem(path);
-  internal::CheckToken(options.token);
-  internal::CheckGpuOptions(options.gpu);
+    internal::service::ReadPem(path);
+  internal::service::CheckToken(options.token);
+  internal::profiler::CheckGpuOptions(options.gpu);
   if (options.max_calls < 1 || options.max_duration.count() < 1 ||
       options.max_duration > kLongest || options.max_start_delay.count() < 0 ||
       options.max_start_delay > kLongest) {
     throw InvalidArgument(
         "a server's max_calls and max_duration must be above 0, and its times at most a year");
   }
-  internal::CheckRecordingBytes(options.max_capture_bytes, "a server's max_capture_bytes");
-  internal::CheckRecordingBytes(options.continuous_bytes, "a server's continuous_bytes");
+  internal::profiler::CheckRecordingBytes(options.max_capture_bytes,
+                                          "a server's max_capture_bytes");
+  internal::profiler::CheckRecordingBytes(options.continuous_bytes, "a server's continuous_bytes");
 }
 
 std::optional<Address> SafeAddress(const std::string& text, const ServerOptions& options) {
@@ -55,7 +56,7 @@ std::optional<Address> SafeAddress(const std::string& text, const ServerOptions&
 
 struct Served {
   std::optional<Address> address;
-  std::unique_ptr<internal::Endpoint> endpoint;
+  std::unique_ptr<internal::service::Endpoint> endpoint;
 
   [[nodiscard]] int port() const { return endpoint == nullptr ? 0 : endpoint->port(); }
   [[nodiscard]] std::string ToString() const {
@@ -77,9 +78,10 @@ Server::Server(const ServerOptions& options) : parts_(std::make_unique<Parts>())
   Served& metrics = parts_->metrics;
   grpc.address = SafeAddress(options.grpc_address, options);
   metrics.address = SafeAddress(options.metrics_address, options);
-  const internal::SignalsBlocked for_the_libraries_threads;
-  if (grpc.address) grpc.endpoint = internal::ServeProfiler(*grpc.address, options);
-  if (metrics.address) metrics.endpoint = internal::ServeMetrics(*metrics.address, options);
+  const internal::base::SignalsBlocked for_the_libraries_threads;
+  if (grpc.address) grpc.endpoint = internal::service::ServeProfiler(*grpc.address, options);
+  if (metrics.address)
+    metrics.endpoint = internal::service::ServeMetrics(*metrics.address, options);
 }
 
 Server::~Server() {

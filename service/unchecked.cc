@@ -21,7 +21,7 @@ int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, v
   };
   auto* const start = new Start{.body = body, .argument = argument};
   const auto run = [](void* given) {
-    const stepscope::internal::InsideGrpc for_good;
+    const stepscope::internal::service::InsideGrpc for_good;
     const std::unique_ptr<Start> own(static_cast<Start*>(given));
     return own->body(own->argument);
   };
@@ -31,10 +31,10 @@ int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, v
 }
 }
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 void BeginUnchecked() noexcept { AnnotateIgnoreWritesBegin(__FILE__, __LINE__); }
 
 void EndUnchecked() noexcept { AnnotateIgnoreWritesEnd(__FILE__, __LINE__); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

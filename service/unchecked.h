@@ -3,7 +3,7 @@
 // narrow: it would also match whatever our workers do, because gRPC's threads start them.
 #pragma once
 
-namespace stepscope::internal {
+namespace stepscope::internal::service {
 
 #ifdef __SANITIZE_THREAD__
 void BeginUnchecked() noexcept;
@@ -28,4 +28,4 @@ using InsideGrpc = CheckingScope<BeginUnchecked, EndUnchecked>;
 /// For a scope of our own code that gRPC calls, which is then checked again.
 using CalledByGrpc = CheckingScope<EndUnchecked, BeginUnchecked>;
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::service

@@ -6,14 +6,12 @@ include(GoogleTest)
 # stepscope_tests(<name> SOURCES <file>... LINKS <library>...)
 function(stepscope_tests name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-  add_executable(${name} ${ARG_SOURCES})
+  add_executable(${name})
+  stepscope_sources(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINKS} stepscope_base_headers
     GTest::gmock_main rapidcheck nlohmann_json::nlohmann_json)
   # Tests spend their time being compiled.
   target_compile_options(${name} PRIVATE -O0 -Wno-missing-field-initializers -Wno-conversion)
-  if(STEPSCOPE_SANITIZE)  # clang-tidy, which reads the other builds, cannot use GCC's
-    target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <rapidcheck/gtest.h> <filesystem> <thread>)
-  endif()
   if(STEPSCOPE_SANITIZE MATCHES "undefined")  # in the tests' own code, a third of the time to compile
     target_compile_options(${name} PRIVATE -fno-sanitize=null,alignment,pointer-overflow,vptr)
   endif()
@@ -26,15 +24,15 @@ stepscope_tests(core_tests
   SOURCES
     base/clock_test.cc base/file_test.cc base/text_test.cc
     trace/edit_test.cc trace/nesting_test.cc trace/trace_test.cc
-    profiler/decoder_test.cc profiler/events_test.cc profiler/limits_test.cc
+    recording/decoder_test.cc profiler/events_test.cc profiler/limits_test.cc
     profiler/process_test.cc profiler/session_test.cc profiler/span_test.cc profiler/threads_test.cc
-    profiler/flight_file_test.cc profiler/ring_test.cc profiler/stage_test.cc profiler/step_test.cc
+    profiler/flight_file_test.cc profiler/ring_test.cc profiler/recorder_test.cc profiler/step_test.cc
     profiler/triggers_test.cc monitoring/metrics_test.cc monitoring/sampler_test.cc
     exporters/chrome_json_test.cc exporters/export_test.cc exporters/xspace_test.cc
     c_api/c_api_test.cc
   LINKS
     stepscope_base_objects stepscope_monitoring_objects stepscope_trace_objects
-    stepscope_profiler_objects stepscope_exporters_objects stepscope_c_api_objects)
+    stepscope_recording_objects stepscope_profiler_objects stepscope_exporters_objects stepscope_c_api_objects)
 if(STEPSCOPE_HAS_CUPTI)
   add_subdirectory(gpu)
 endif()

@@ -8,7 +8,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 /// The time during which any of some spans was open. They may come in any order.
 class BusyTime {
@@ -57,4 +57,4 @@ class BusyTime {
   bool apart_ = true;  // the runs are in order, and none touches another
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -5,7 +5,7 @@
 #include "trace/nesting.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 std::vector<CallNode> BuildCallTree(const Trace& trace, const std::vector<bool>& tracks,
                                     const std::vector<StringId>& names) {
@@ -39,4 +39,4 @@ std::vector<CallNode> BuildCallTree(const Trace& trace, const std::vector<bool>&
   return nodes;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -7,7 +7,7 @@
 #include "stepscope/api.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 /// All the spans that have the same name and lie inside the same names, on any track.
 struct CallNode {
@@ -26,4 +26,4 @@ STEPSCOPE_API std::vector<CallNode> BuildCallTree(const Trace& trace,
                                                   const std::vector<bool>& tracks = {},
                                                   const std::vector<StringId>& names = {});
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

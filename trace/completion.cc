@@ -7,7 +7,7 @@
 
 #include "trace/nesting.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 void AnchorLooseFlows(Trace& trace) {
   const std::vector<BoundFlow> bound = BindFlows(trace);
@@ -45,4 +45,4 @@ void FillInBytesInUse(Trace& trace) {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -7,7 +7,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 /// Formats that have only spans mark every other event with this argument, whose values follow.
 inline constexpr std::string_view kKindKey = "stepscope_kind";
@@ -81,6 +81,7 @@ inline constexpr std::array kLossFields = {
     LossField{"arguments", &Trace::Loss::arguments},
     LossField{"cut_strings", &Trace::Loss::cut_strings},
     LossField{"device", &Trace::Loss::device},
+    LossField{"unknown", &Trace::Loss::unknown},
     LossField{"overwritten", &Trace::Loss::overwritten},
 };
 
@@ -96,4 +97,4 @@ void ForEachAllocationArg(const Trace::Allocation& event, const Visit& visit) {
   if (event.bytes_limit > 0) visit("bytes_available", event.bytes_limit - event.bytes_in_use);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -86,7 +86,7 @@ void Keep(Trace& trace, const std::vector<Windows>& by_process) {
   }
   trace.duration_ns = std::min(trace.duration_ns, end_ns);
   trace.Sort();
-  internal::AnchorLooseFlows(trace);
+  internal::trace::AnchorLooseFlows(trace);
 }
 
 Window WindowOf(const Trace::Span& span) {
@@ -132,7 +132,7 @@ Windows Joined(Windows windows) {
 void FollowLaunches(Trace& trace, std::vector<Windows>& by_process) {
   std::map<std::pair<std::uint32_t, const Window*>, Window> launched;
   std::map<std::uint32_t, std::set<std::size_t>> launched_elsewhere;  // by track
-  const std::vector<internal::BoundFlow> bound = internal::BindFlows(trace);
+  const std::vector<internal::trace::BoundFlow> bound = internal::trace::BindFlows(trace);
   const auto on_host = [&](Trace::Flow::End end) {
     return trace.processes[trace.tracks[end.track].process].device == Trace::Device::kHost;
   };
@@ -140,7 +140,7 @@ void FollowLaunches(Trace& trace, std::vector<Windows>& by_process) {
     const Trace::Flow& flow = trace.flows[i];
     const Trace::Track& stream = trace.tracks[flow.to.track];
     if (!on_host(flow.from) || on_host(flow.to) || stream.derived ||
-        bound[i].to.kind != internal::FlowBinding::Kind::kSpan)
+        bound[i].to.kind != internal::trace::FlowBinding::Kind::kSpan)
       continue;
     const auto during = Touching(by_process[trace.tracks[flow.from.track].process],
                                  flow.from.time_ns, flow.from.time_ns);
@@ -178,7 +178,7 @@ void CutTime(Trace& trace, std::int64_t from_ns, std::int64_t to_ns) {
 }
 
 void CutSteps(Trace& trace, std::int64_t first, std::int64_t last) {
-  using Group = decltype(internal::GroupOf({}));
+  using Group = decltype(internal::trace::GroupOf({}));
   std::map<Group, std::vector<NumberedStep>> steps;
   std::vector<std::int64_t> numbers;
   // Steps on a derived track are a device's own, and each other device has the same ones on its.
@@ -190,7 +190,7 @@ void CutSteps(Trace& trace, std::int64_t first, std::int64_t last) {
       if (span.role != Trace::Role::kStep && !(by_devices && track.derived)) continue;
       const Trace::Value value = trace.FindArg(span.args, Trace::kStepNumberKey).value_or(false);
       if (const auto* const number = std::get_if<std::int64_t>(&value)) {
-        steps[internal::GroupOf(trace.processes[track.process])].push_back(
+        steps[internal::trace::GroupOf(trace.processes[track.process])].push_back(
             {.window = WindowOf(span), .number = *number});
         numbers.push_back(*number);
       }
@@ -215,7 +215,7 @@ void CutSteps(Trace& trace, std::int64_t first, std::int64_t last) {
   by_process.reserve(trace.processes.size());
   for (const Trace::Process& process : trace.processes) {
     by_process.push_back(
-        by_group.try_emplace(internal::GroupOf(process), of_any_group).first->second);
+        by_group.try_emplace(internal::trace::GroupOf(process), of_any_group).first->second);
   }
   if (!by_devices) FollowLaunches(trace, by_process);
   Keep(trace, by_process);

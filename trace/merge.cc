@@ -20,7 +20,7 @@ std::vector<std::string> GroupNames(const std::vector<MergeInput>& inputs) {
   std::vector<std::vector<std::string>> choices;
   std::map<std::string, int> uses;
   for (const MergeInput& input : inputs) {
-    const std::optional<std::int64_t> rank = internal::RankOf(input.trace);
+    const std::optional<std::int64_t> rank = internal::trace::RankOf(input.trace);
     choices.push_back({rank ? "rank " + std::to_string(*rank) : "", input.trace.host, input.label,
                        "trace " + std::to_string(choices.size() + 1)});
     for (const std::string& name : std::set(choices.back().begin(), choices.back().end()))
@@ -51,9 +51,9 @@ class Merger {
     }
     NameGroup(part, group);
     Renumber(part);
-    internal::ForEachTime(part, [&](std::int64_t& time_ns) { time_ns += offset_ns; });
+    internal::trace::ForEachTime(part, [&](std::int64_t& time_ns) { time_ns += offset_ns; });
     merged_.duration_ns = std::max(merged_.duration_ns, offset_ns + part.duration_ns);
-    for (const internal::LossField& field : internal::kLossFields) {
+    for (const internal::trace::LossField& field : internal::trace::kLossFields) {
       merged_.loss.*field.count += part.loss.*field.count;
     }
     const std::string prefix = group + ": ";
@@ -79,6 +79,7 @@ class Merger {
     const std::string prefix = group + ": ";
     for (Trace::Process& process : part.processes) {
       process.name = part.strings.Intern(prefix + part.NameOf(process));
+      if (process.origin == 0) process.origin = part.strings.Intern(group);
       // The rank already tells apart the groups that it names, so these keep their real host.
       const bool named_by_rank = process.rank && group == "rank " + std::to_string(*process.rank);
       if (process.host == 0) process.host = part.strings.Intern(named_by_rank ? part.host : group);
@@ -115,7 +116,7 @@ class Merger {
       if (auto* const text = std::get_if<Trace::Text>(&arg.value)) rename(text->id);
     }
     for (Trace::Process& process : part.processes) {
-      rename(process.name, process.host);
+      rename(process.name, process.host, process.job, process.id, process.trigger, process.origin);
       process.properties.first += first_arg;
     }
     for (Trace::Track& track : part.tracks) {
@@ -123,18 +124,19 @@ class Merger {
       track.process += first_process;
       std::ranges::for_each(track.instants, renumber_event);
     }
-    internal::ForEachSpan(part, renumber_event);
+    internal::trace::ForEachSpan(part, renumber_event);
     for (Trace::Counter& counter : part.counters) {
       rename(counter.name, counter.series);
       counter.process += first_process;
     }
     for (Trace::Flow& flow : part.flows) rename(flow.name);
     for (Trace::Allocation& event : part.allocations) rename(event.allocator);
-    internal::ForEachTrackReference(part, [&](std::uint32_t& track) { track += first_track; });
+    internal::trace::ForEachTrackReference(part,
+                                           [&](std::uint32_t& track) { track += first_track; });
   }
 
   Trace merged_;
-  internal::CategoryIndex categories_;
+  internal::trace::CategoryIndex categories_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 namespace {
 
 struct FlowEndQuery {
@@ -121,4 +121,4 @@ std::vector<BoundFlow> BindFlows(const Trace& trace) {
   return bound;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -12,7 +12,7 @@
 #include "stepscope/api.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 /// Whether `span` lies inside one that began no later, and ends at `outer_end_ns`.
 inline bool Holds(std::int64_t outer_end_ns, const Trace::Span& span) {
@@ -71,4 +71,4 @@ struct BoundFlow {
 /// The events that each of `trace.flows` joins.
 STEPSCOPE_API std::vector<BoundFlow> BindFlows(const Trace& trace);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -9,7 +9,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 /// Calls visit(span) for each span, async ones too.
 template <typename AnyTrace, typename Visit>
@@ -87,4 +87,4 @@ inline void AddSaturating(std::int64_t& sum, std::int64_t amount) {
   if (__builtin_add_overflow(sum, amount, &sum)) sum = std::numeric_limits<std::int64_t>::max();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 
 std::int64_t Percentile(std::span<std::int64_t> values, unsigned percent) {
   if (values.empty()) return 0;
@@ -13,4 +13,4 @@ std::int64_t Percentile(std::span<std::int64_t> values, unsigned percent) {
   return *nth;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

@@ -30,8 +30,8 @@ StringId StringTable::Find(std::string_view text) const {
 std::size_t StringTable::BucketFor(std::string_view text) const {
   const std::size_t mask = index_.size() - 1;
   const auto bits = static_cast<unsigned>(std::countr_zero(index_.size()));
-  std::size_t bucket = internal::HashText(text) >> (64 - bits);
-  while (index_[bucket] != 0 && !internal::SameText((*this)[index_[bucket]], text))
+  std::size_t bucket = internal::base::HashText(text) >> (64 - bits);
+  while (index_[bucket] != 0 && !internal::base::SameText((*this)[index_[bucket]], text))
     bucket = (bucket + 1) & mask;
   return bucket;
 }

@@ -82,9 +82,9 @@ std::optional<Trace::Value> Trace::FindArg(ArgRange range, std::string_view key)
 }
 
 std::string Trace::ToString(const Value& value) const {
-  return std::visit(internal::Overloaded{
+  return std::visit(internal::base::Overloaded{
                         [](auto integer) { return std::to_string(integer); },
-                        [](double number) { return internal::ToDecimal(number); },
+                        [](double number) { return internal::base::ToDecimal(number); },
                         [](bool truth) { return std::string(truth ? "true" : "false"); },
                         [this](Text text) { return std::string(strings[text.id]); },
                     },
@@ -110,6 +110,8 @@ std::vector<std::string> Trace::Warnings() const {
       "level or record for less time");
   add(loss.too_deep, "spans were dropped because their thread had too many spans open");
   add(loss.unreadable, "events were dropped because they could not be read");
+  add(loss.unknown,
+      "records were skipped because their kind is not known; a newer stepscope may read them");
   add(loss.arguments,
       "arguments were dropped because the recording was full or they were set from another thread");
   add(loss.cut_strings, "names or string values were cut short");

@@ -13,12 +13,12 @@
 namespace stepscope {
 namespace {
 
-using internal::Estimate;
-using internal::InvalidArgument;
-using internal::Reading;
-using internal::RunFigures;
-using internal::SeriesFigures;
-using internal::Sides;
+using internal::analysis::Estimate;
+using internal::analysis::Reading;
+using internal::analysis::RunFigures;
+using internal::analysis::SeriesFigures;
+using internal::analysis::Sides;
+using internal::base::InvalidArgument;
 
 // Among runs that are otherwise alike, one that took over twice or under half as long is set aside.
 // It would drown what the others say.
@@ -32,8 +32,8 @@ std::vector<RunTimes> TimesOf(const std::vector<MeasuredRun>& runs,
                      .median_ns = medians_ns.back(),
                      .steps_ns = series[i]->steps_ns});
   }
-  const auto distance = [middle_ns = internal::Median(medians_ns)](const RunTimes& run) {
-    const double ratio = internal::Fraction(run.median_ns, middle_ns);
+  const auto distance = [middle_ns = internal::analysis::Median(medians_ns)](const RunTimes& run) {
+    const double ratio = internal::analysis::Fraction(run.median_ns, middle_ns);
     return std::max(ratio, 1 / ratio);
   };
   const auto count_beyond = [&](double factor) {
@@ -61,7 +61,8 @@ Estimate EstimateOf(const Sides& sides, Reading SeriesFigures::* which,
 
 // A change in everything at once is what a noisy machine makes, so its whole interval must pass the
 // threshold. One that lies in a single span need only be told from no change.
-Verdict Judge(const TimeChange& time, const internal::SpanChanges& spans, double threshold) {
+Verdict Judge(const TimeChange& time, const internal::analysis::SpanChanges& spans,
+              double threshold) {
   const double limit = 1 + threshold;
   const double least_ns = threshold * time.base_ns;
   if (time.low > limit || (time.low > 1 && time.ratio > limit && spans.local_growth_ns > least_ns))
@@ -72,8 +73,8 @@ Verdict Judge(const TimeChange& time, const internal::SpanChanges& spans, double
   return time.low >= 1 / limit && time.high <= limit ? Verdict::kSame : Verdict::kInconclusive;
 }
 
-std::size_t RunsToSettle(const Estimate& estimate, const internal::SpanChanges& spans, double tail,
-                         double threshold) {
+std::size_t RunsToSettle(const Estimate& estimate, const internal::analysis::SpanChanges& spans,
+                         double tail, double threshold) {
   TimeChange time = ChangeOf(estimate, tail);
   std::size_t more = 1;
   for (; more < StepDiff::kManyRuns; ++more) {
@@ -96,18 +97,18 @@ Sides WithGapsIfChanged(const Sides& steps, double threshold) {
           std::exchange(run, run->with_gaps ? run->with_gaps.get() : run);
       each_ns.push_back(std::llround(run->median.ns - alone->median.ns));
     }
-    gaps_ns.push_back(internal::Median(std::move(each_ns)));
+    gaps_ns.push_back(internal::analysis::Median(std::move(each_ns)));
   }
   const bool idles = std::ranges::any_of(steps.base, &SeriesFigures::idles) &&
                      std::ranges::any_of(steps.changed, &SeriesFigures::idles);
   const double change =
-      internal::Fraction(std::abs(gaps_ns[1] - gaps_ns[0]), steps.base[0]->median.ns);
+      internal::analysis::Fraction(std::abs(gaps_ns[1] - gaps_ns[0]), steps.base[0]->median.ns);
   return !idles && change > threshold / 2 ? whole : steps;
 }
 
 struct Compared {
   StepDiff steps;
-  internal::SpanChanges spans;
+  internal::analysis::SpanChanges spans;
 };
 
 class Comparison {
@@ -131,8 +132,9 @@ class Comparison {
     const std::vector<const Sides*> shared = SharedSeries();
     std::optional<Compared> worst;
     for (const Sides* sides : shared) {
-      Compared compared = CompareSeries(WithGapsIfChanged(*sides, options_->threshold),
-                                        internal::kTail / static_cast<double>(shared.size()));
+      Compared compared =
+          CompareSeries(WithGapsIfChanged(*sides, options_->threshold),
+                        internal::analysis::kTail / static_cast<double>(shared.size()));
       // Only a regression puts other steps before the main ones.
       if (!worst || (compared.steps.verdict == Verdict::kSlower &&
                      worst->steps.verdict != Verdict::kSlower)) {
@@ -206,7 +208,7 @@ class Comparison {
       diff_.warnings.push_back(fmt::format(
           "{} is set aside: its '{}' steps take {}, far from those of the other runs on "
           "its side. If that may be the change's doing, look at it with explain",
-          times[i].label, series[i]->name, internal::Time(times[i].median_ns)));
+          times[i].label, series[i]->name, internal::base::Time(times[i].median_ns)));
     }
     return counting;
   }
@@ -220,7 +222,7 @@ class Comparison {
                       .changed = Counting(steps.new_runs, all.changed)};
     const Estimate medians = EstimateOf(sides, &SeriesFigures::median, *options_);
     steps.time = ChangeOf(medians, tail);
-    internal::SpanChanges spans = CompareSpans(sides, steps.time, false, *options_);
+    internal::analysis::SpanChanges spans = CompareSpans(sides, steps.time, false, *options_);
     steps.verdict = Judge(steps.time, spans, options_->threshold);
 
     // A stall in every tenth step leaves the median alone. This second look must pass a harder

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 // P(|T| < sqrt(freedom) * tan(angle)) under Student's distribution, which for whole degrees of
@@ -74,4 +74,4 @@ double Estimate::Margin(double tail, std::size_t more_runs) const {
   return std::exp(std::min(StudentQuantile(tail, whole) * std::sqrt(base + changed), kWidest));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// One run's figure, and its standard error from that run's own steps, as a fraction of it.
 struct Reading {
@@ -40,4 +40,4 @@ class Estimate {
   Side new_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -5,15 +5,15 @@
 #include "analysis/top.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::analysis {
 namespace {
 
 Json ChangeJson(const TimeChange& time) {
   return {{"ratio", time.ratio},
           {"low", time.low},
           {"high", time.high},
-          {"base_us", Micros(time.base_ns)},
-          {"new_us", Micros(time.new_ns)},
+          {"base_us", base::Micros(time.base_ns)},
+          {"new_us", base::Micros(time.new_ns)},
           {"tested", time.tested},
           {"significant", time.significant()}};
 }
@@ -30,13 +30,13 @@ Json SpanJson(const SpanDiff& span) {
 }
 
 Json OneSidedJson(const OneSidedSpan& span) {
-  return {{"name", span.name}, {"within", span.within}, {"total_us", Micros(span.total_ns)}};
+  return {{"name", span.name}, {"within", span.within}, {"total_us", base::Micros(span.total_ns)}};
 }
 
 Json RunJson(const RunTimes& run) {
   return {{"label", run.label},
           {"steps", run.steps_ns.size()},
-          {"median_us", Micros(run.median_ns)},
+          {"median_us", base::Micros(run.median_ns)},
           {"set_aside", run.set_aside}};
 }
 
@@ -67,10 +67,10 @@ Json JsonOf(const Diff& diff, const ReportView& view) {
           {"warnings", diff.warnings}};
 }
 
-}  // namespace internal
+}  // namespace internal::analysis
 
 std::string ToJson(const Diff& diff, const ReportView& view) {
-  return internal::Printed(internal::JsonOf(diff, view));
+  return internal::analysis::Printed(internal::analysis::JsonOf(diff, view));
 }
 
 }  // namespace stepscope

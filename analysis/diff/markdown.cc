@@ -8,14 +8,14 @@
 namespace stepscope {
 namespace {
 
-using internal::Time;
-using internal::Top;
+using internal::analysis::Top;
+using internal::base::Time;
 
 // As text on one line. A character reference is never markup. Since a forge links mentions, issue
 // numbers and addresses even so, their signs are followed by a word joiner.
 std::string Escaped(std::string_view text) {
   std::string escaped;
-  for (const char c : internal::ToTerminalText(text)) {
+  for (const char c : internal::base::ToTerminalText(text)) {
     if (std::string_view("\\`*_[]<>&|~$@#!").find(c) == std::string_view::npos) {
       if (c == '/' && escaped.ends_with(':')) escaped += "&#8288;";
       escaped += c;
@@ -29,7 +29,7 @@ std::string Escaped(std::string_view text) {
 // As code in a table's cell, which keeps ordinary names readable in the source too.
 std::string Code(std::string_view name) {
   constexpr std::size_t kLongestName = 120;
-  const std::string text = internal::FitName(name, kLongestName);
+  const std::string text = internal::analysis::FitName(name, kLongestName);
   const bool plain = !text.empty() && text.find_first_of("`|\\<") == std::string::npos;
   return plain ? "`" + text + "`" : "<code>" + Escaped(text) + "</code>";
 }
@@ -46,9 +46,10 @@ std::string Changes(const std::vector<SpanDiff>& changes, std::size_t top) {
   for (const SpanDiff& span : Top(changes, top)) {
     const TimeChange& time = span.time();
     text += fmt::format("| {} | {} | {} | {} | {} | {} | {} |\n", Code(span.name),
-                        internal::SignedTime(time.new_ns - time.base_ns),
-                        internal::RatioText(time.ratio), internal::IntervalText(time),
-                        Time(time.base_ns), Time(time.new_ns), internal::Remarks(span, Code));
+                        internal::analysis::SignedTime(time.new_ns - time.base_ns),
+                        internal::analysis::RatioText(time.ratio),
+                        internal::analysis::IntervalText(time), Time(time.base_ns),
+                        Time(time.new_ns), internal::analysis::Remarks(span, Code));
   }
   return text + More(changes.size(), Top(changes, top).size());
 }
@@ -70,9 +71,10 @@ std::string ToMarkdown(const Diff& diff, const ReportView& view) {
   std::string text;
   for (const StepDiff& steps : Top(diff.steps, view.top)) {
     const bool first = &steps == diff.steps.data();
-    text += fmt::format("{} {}: {}\n\n", first ? "###" : "\n####",
-                        first ? "Step time" : "Other steps", internal::NameOf(steps.verdict));
-    for (const std::string& sentence : internal::Sentences(diff, steps))
+    text +=
+        fmt::format("{} {}: {}\n\n", first ? "###" : "\n####", first ? "Step time" : "Other steps",
+                    internal::analysis::NameOf(steps.verdict));
+    for (const std::string& sentence : internal::analysis::Sentences(diff, steps))
       text += Escaped(sentence) + "\n";
     if (first) {
       text += Changes(diff.changes, view.top) + OneSided(diff.appeared, "Appeared", view.top) +

@@ -10,7 +10,7 @@
 #include "base/invalid_argument.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::analysis {
 namespace {
 
 constexpr StringId kNoSpan = 0;
@@ -48,7 +48,8 @@ class Tally {
       sums.until_ns = std::max(sums.until_ns, piece.end_ns);
       sums.step_total_ns += static_cast<double>(sums.until_ns - from_ns);
       sums.step_self_ns += static_cast<double>(piece.self_ns);
-      sums.waits |= piece.activity == Activity::kCommunication || piece.activity == Activity::kWait;
+      sums.waits |= piece.activity == importers::Activity::kCommunication ||
+                    piece.activity == importers::Activity::kWait;
       sums.on_own_thread |= piece.side == Side::kOwnThread;
       if (users[i] != piece.name) sums.self_within[users[i]] += static_cast<double>(piece.self_ns);
     }
@@ -217,22 +218,23 @@ void AddSeries(const Trace& trace, const Steps& steps, RunFigures& run) {
 }
 
 }  // namespace
-}  // namespace internal
+}  // namespace internal::analysis
 
 MeasuredRun::MeasuredRun(const Trace& trace, std::string label, std::string_view step_name) {
-  const internal::Steps steps = internal::FindSteps(trace, step_name);
-  internal::RunFigures run{.label = std::move(label),
-                           .source = steps.source,
-                           .series = {},
-                           .warnings = trace.Warnings()};
-  internal::AddSeries(trace, steps, run);
+  const internal::analysis::Steps steps = internal::analysis::FindSteps(trace, step_name);
+  internal::analysis::RunFigures run{.label = std::move(label),
+                                     .source = steps.source,
+                                     .series = {},
+                                     .warnings = trace.Warnings()};
+  internal::analysis::AddSeries(trace, steps, run);
   if (steps.source == StepSource::kRepeating || steps.source == StepSource::kNone)
-    internal::AddSeries(trace, internal::WholeTrace(trace), run);
+    internal::analysis::AddSeries(trace, internal::analysis::WholeTrace(trace), run);
   if (run.series.empty()) {
-    throw internal::InvalidArgument("the trace has no {} to compare",
-                                    steps.source == StepSource::kNone ? "spans" : "finished step");
+    throw internal::base::InvalidArgument(
+        "the trace has no {} to compare",
+        steps.source == StepSource::kNone ? "spans" : "finished step");
   }
-  figures_ = std::make_shared<const internal::RunFigures>(std::move(run));
+  figures_ = std::make_shared<const internal::analysis::RunFigures>(std::move(run));
 }
 
 }  // namespace stepscope

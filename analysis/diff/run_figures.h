@@ -9,7 +9,7 @@
 #include "analysis/diff/estimate.h"
 #include "stepscope/diff.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// One name's time in a step, on average over some steps. The slowest rank sets the pace, so it is
 /// that of the rank that spends most in it or, for a wait, least.
@@ -50,4 +50,4 @@ struct RunFigures {
   std::vector<std::string> warnings;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -8,7 +8,7 @@
 
 #include "analysis/figures.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 // Of a step. Testing every little name would only widen the intervals of those that matter.
@@ -230,4 +230,4 @@ SpanChanges CompareSpans(const Sides& sides, const TimeChange& step, bool by_mea
   return SpanComparer(sides, step, options).Run(by_mean);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

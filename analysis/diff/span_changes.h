@@ -5,7 +5,7 @@
 #include "analysis/diff/run_figures.h"
 #include "stepscope/diff.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The chance that a true ratio lies past one end of its interval.
 inline constexpr double kTail = 0.05;
@@ -34,4 +34,4 @@ TimeChange ChangeOf(const Estimate& estimate, double tail);
 SpanChanges CompareSpans(const Sides& sides, const TimeChange& step, bool by_mean,
                          const DiffOptions& options);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

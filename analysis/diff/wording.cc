@@ -7,14 +7,14 @@
 
 #include "analysis/figures.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 std::string RunsText(const std::vector<RunTimes>& runs) {
-  if (runs.size() == 1) return "1 run of " + Counted(runs[0].steps_ns.size(), "step");
+  if (runs.size() == 1) return "1 run of " + base::Counted(runs[0].steps_ns.size(), "step");
   const auto [least, most] = std::ranges::minmax_element(runs, {}, &RunTimes::median_ns);
-  return fmt::format("{} runs, from {} to {}", runs.size(), Time(least->median_ns),
-                     Time(most->median_ns));
+  return fmt::format("{} runs, from {} to {}", runs.size(), base::Time(least->median_ns),
+                     base::Time(most->median_ns));
 }
 
 }  // namespace
@@ -40,8 +40,8 @@ std::vector<std::string> Sentences(const Diff& diff, const StepDiff& steps) {
           : fmt::format("The {} {}", steps.by_mean ? "mean" : "median", steps.name);
   std::vector<std::string> sentences = {
       fmt::format("{} went from {} to {}: {}, likely {}. The threshold is {:g}%.", what,
-                  Time(steps.time.base_ns), Time(steps.time.new_ns), RatioText(steps.time.ratio),
-                  IntervalText(steps.time), 100 * diff.threshold),
+                  base::Time(steps.time.base_ns), base::Time(steps.time.new_ns),
+                  RatioText(steps.time.ratio), IntervalText(steps.time), 100 * diff.threshold),
       fmt::format("Base: {}. New: {}.", RunsText(steps.base_runs), RunsText(steps.new_runs))};
   if (steps.by_mean)
     sentences.emplace_back("The median does not show it: the change is in occasional slow steps.");
@@ -53,8 +53,8 @@ std::vector<std::string> Sentences(const Diff& diff, const StepDiff& steps) {
                     "is too near the threshold for this much noise.",
                     StepDiff::kManyRuns));
   } else if (steps.more_runs != 0) {
-    sentences.push_back(
-        fmt::format("About {} a side would settle it.", Counted(steps.more_runs, "more run")));
+    sentences.push_back(fmt::format("About {} a side would settle it.",
+                                    base::Counted(steps.more_runs, "more run")));
   }
   return sentences;
 }
@@ -68,4 +68,4 @@ std::string Remarks(const SpanDiff& span, std::string (*spell)(std::string_view)
   return fmt::to_string(fmt::join(remarks, ", "));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

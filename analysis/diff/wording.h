@@ -7,7 +7,7 @@
 
 #include "stepscope/diff.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 std::string_view NameOf(Verdict verdict);
 
@@ -27,4 +27,4 @@ std::string Remarks(
       return std::string(name);
     });
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

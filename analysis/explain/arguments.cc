@@ -12,7 +12,7 @@
 #include "importers/recognize/args.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::size_t kMostBytesQuoted = 80;
@@ -38,9 +38,9 @@ bool IsIncidental(std::string_view key) {
 // A number itself; of a shape, how many elements its lists stand for. 0 for other text.
 double SizeOf(const Trace& trace, const Trace::Arg& arg, const std::string& text) {
   if (!IsShape(trace.strings[arg.key])) {
-    const std::optional<Trace::Value> number = AsNumber(trace, arg.value);
+    const std::optional<Trace::Value> number = importers::AsNumber(trace, arg.value);
     if (const double* const real = number ? std::get_if<double>(&*number) : nullptr) return *real;
-    return static_cast<double>(AsInteger(trace, arg.value).value_or(0));
+    return static_cast<double>(importers::AsInteger(trace, arg.value).value_or(0));
   }
   double sum = 0;
   double product = 1;
@@ -69,7 +69,8 @@ UsualArguments::UsualArguments(const Trace& trace, std::span<const Trace::ArgRan
       ++values.uses;
       if (values.counts[text]++ == 0)
         values.largest = std::max(values.largest, SizeOf(trace, arg, text));
-      if (const auto integer = AsInteger(trace, arg.value)) integers[arg.key].push_back(*integer);
+      if (const auto integer = importers::AsInteger(trace, arg.value))
+        integers[arg.key].push_back(*integer);
     }
   }
   for (auto& [key, values] : by_key_) {
@@ -105,23 +106,24 @@ std::string UsualArguments::Differences(Trace::ArgRange args) const {
 
 std::optional<std::string> UsualArguments::Usage(Trace::ArgRange args,
                                                  std::int64_t excess_ns) const {
-  if (!trace_->FindArg(args, kCpuTimeKey) || !by_key_.contains(trace_->strings.Find(kCpuTimeKey)))
+  if (!trace_->FindArg(args, trace::kCpuTimeKey) ||
+      !by_key_.contains(trace_->strings.Find(trace::kCpuTimeKey)))
     return std::nullopt;
   const auto more = [&](std::string_view key) {
     const auto usual = by_key_.find(trace_->strings.Find(key));
-    return static_cast<double>(IntegerArg(*trace_, args, key).value_or(0)) -
+    return static_cast<double>(importers::IntegerArg(*trace_, args, key).value_or(0)) -
            static_cast<double>(usual == by_key_.end() ? 0 : usual->second.median);
   };
   const double half_ns = static_cast<double>(excess_ns) / 2;
-  const double cpu_ns = more(kCpuTimeKey);
-  const double others_ns = more(kProcessCpuTimeKey) - cpu_ns;
-  const double sleeps = more(kVoluntarySwitchesKey);
-  const double preemptions = more(kInvoluntarySwitchesKey);
+  const double cpu_ns = more(trace::kCpuTimeKey);
+  const double others_ns = more(trace::kProcessCpuTimeKey) - cpu_ns;
+  const double sleeps = more(trace::kVoluntarySwitchesKey);
+  const double preemptions = more(trace::kInvoluntarySwitchesKey);
 
   std::string verdict = "It was waiting, on I/O, a lock or a sleep";
   if (cpu_ns >= half_ns) {
     verdict = "It was computing";
-  } else if (more(kMajorFaultsKey) > 0) {
+  } else if (more(trace::kMajorFaultsKey) > 0) {
     verdict = "It was waiting for pages to be read from disk";
   } else if (preemptions > 0 && sleeps <= 0) {
     verdict = "It was ready to run, and other work had the CPU";
@@ -132,7 +134,7 @@ std::optional<std::string> UsualArguments::Usage(Trace::ArgRange args,
       "{}. Beside a typical step: CPU time {} (other threads {}), context switches {:+.0f} "
       "voluntary and {:+.0f} involuntary, page faults {:+.0f} minor and {:+.0f} major.",
       verdict, SignedTime(cpu_ns), SignedTime(others_ns), sleeps, preemptions,
-      more(kMinorFaultsKey), more(kMajorFaultsKey));
+      more(trace::kMinorFaultsKey), more(trace::kMajorFaultsKey));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

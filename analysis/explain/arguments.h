@@ -9,7 +9,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The values that some spans' arguments took. Borrows the trace.
 class UsualArguments {
@@ -38,4 +38,4 @@ class UsualArguments {
   std::map<StringId, Values> by_key_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -4,7 +4,7 @@
 #include "analysis/figures.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::string_view kInputAdvice =
@@ -38,8 +38,8 @@ void FindInputStalls(SeriesStudy& study, Explanation& explanation) {
   AddFinding(study, "input_bound",
              fmt::format("Input-bound: {} of {} steps wait about {} each for input, in {}; that is "
                          "{} of the job's time. {}",
-                         slow_steps.size(), steps, Time(use.parts.input_wait_ns), use.input.name,
-                         Percent(share, 1), kInputAdvice),
+                         slow_steps.size(), steps, base::Time(use.parts.input_wait_ns),
+                         use.input.name, Percent(share, 1), kInputAdvice),
              explanation);
 }
 
@@ -52,7 +52,7 @@ bool FindInputWait(SeriesStudy& study, Explanation& explanation) {
   const bool mostly_between = between.parts.input_wait_ns > inside.parts.input_wait_ns;
   AddFinding(study, "input_bound",
              fmt::format("Input-bound: {} waits {} for input{}, {} of its time, in {}. {}",
-                         Subject(explanation), Time(wait_ns),
+                         Subject(explanation), base::Time(wait_ns),
                          mostly_between ? " before it begins" : "", Percent(wait_ns, whole_ns),
                          (mostly_between ? between : inside).input.name, kInputAdvice),
              explanation);
@@ -73,10 +73,12 @@ void FindIdleDevice(SeriesStudy& study, Explanation& explanation) {
   const std::int64_t host_ns = use.parts.host_compute_ns + between.parts.host_compute_ns;
   AddFinding(
       study, "device_idle",
-      fmt::format("The device is idle for {} of {} ({}), while the host computes for {}{}. Give it "
-                  "larger batches, or move host work and synchronisation out of the step.",
-                  Time(idle_ns), Subject(explanation), Percent(idle_ns, whole_ns), Time(host_ns),
-                  input_ns > idle_ns / 20 ? " and waits " + Time(input_ns) + " for input" : ""),
+      fmt::format(
+          "The device is idle for {} of {} ({}), while the host computes for {}{}. Give it "
+          "larger batches, or move host work and synchronisation out of the step.",
+          base::Time(idle_ns), Subject(explanation), Percent(idle_ns, whole_ns),
+          base::Time(host_ns),
+          input_ns > idle_ns / 20 ? " and waits " + base::Time(input_ns) + " for input" : ""),
       explanation);
 
   // What a framework spends around each launch is some ten times the call itself.
@@ -84,13 +86,14 @@ void FindIdleDevice(SeriesStudy& study, Explanation& explanation) {
   if (use.kernels < kManyKernels || use.median_kernel_ns > kShortKernelNanos ||
       input_ns > idle_ns / 2 || Fraction(idle_ns - input_ns, use.kernels) > kMostHostNanosEach)
     return;
-  AddFinding(study, "launch_bound",
-             fmt::format("Launch-bound: {} runs {:.0f} kernels, half of them in under "
-                         "{}, and the device idles {} for each; the launch calls alone take {}. "
-                         "Fuse small ops, replay the step as a CUDA graph, or use larger batches.",
-                         Subject(explanation), use.kernels, Time(use.median_kernel_ns),
-                         Time(Fraction(idle_ns - input_ns, use.kernels)), Time(use.launch_ns)),
-             explanation);
+  AddFinding(
+      study, "launch_bound",
+      fmt::format("Launch-bound: {} runs {:.0f} kernels, half of them in under "
+                  "{}, and the device idles {} for each; the launch calls alone take {}. "
+                  "Fuse small ops, replay the step as a CUDA graph, or use larger batches.",
+                  Subject(explanation), use.kernels, base::Time(use.median_kernel_ns),
+                  base::Time(Fraction(idle_ns - input_ns, use.kernels)), base::Time(use.launch_ns)),
+      explanation);
 }
 
 void FindExposedCommunication(SeriesStudy& study, Explanation& explanation) {
@@ -102,7 +105,7 @@ void FindExposedCommunication(SeriesStudy& study, Explanation& explanation) {
              fmt::format("Communication takes {} of {} ({}) while nothing is computed, "
                          "most of all in {}. Overlap that with compute, send less, or look for a "
                          "rank that comes late.",
-                         Time(exposed_ns), Subject(explanation),
+                         base::Time(exposed_ns), Subject(explanation),
                          Percent(exposed_ns, use.duration_ns), use.communication.name),
              explanation);
 }
@@ -113,11 +116,12 @@ void FindDominantOp(SeriesStudy& study, Explanation& explanation) {
   const TimeUse& use = study.in_step();
   const double share = Fraction(use.op.ns, std::max(use.duration_ns, use.all_ops_ns));
   if (use.op_names < 2 || share < kDominant) return;
-  AddFinding(study, kDominantOpFinding,
-             fmt::format("One op dominates: {} takes {} of {} ({}). Tune or replace it "
-                         "before any other: check its shapes, types and layout.",
-                         use.op.name, Time(use.op.ns), Subject(explanation), Percent(share, 1)),
-             explanation);
+  AddFinding(
+      study, kDominantOpFinding,
+      fmt::format("One op dominates: {} takes {} of {} ({}). Tune or replace it "
+                  "before any other: check its shapes, types and layout.",
+                  use.op.name, base::Time(use.op.ns), Subject(explanation), Percent(share, 1)),
+      explanation);
 }
 
 }  // namespace
@@ -130,4 +134,4 @@ void FindBottlenecks(SeriesStudy& study, Explanation& explanation) {
   if (!input_bound && study.always_late().empty()) FindDominantOp(study, explanation);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -7,7 +7,7 @@
 
 #include "analysis/figures.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::string_view kUntraced = "(untraced)";
@@ -22,8 +22,8 @@ struct Holder {
   bool own_time = false;  // the excess is in it, and in no span within it
 };
 
-bool IsWaiting(Activity activity) {
-  return activity == Activity::kWait || activity == Activity::kPlumbing;
+bool IsWaiting(importers::Activity activity) {
+  return activity == importers::Activity::kWait || activity == importers::Activity::kPlumbing;
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ class Baseline::Search {
     const Node& node = step_->At(id);
     const Node typical = Typical(id);
     if (node.last_ns <= during.first_ns || node.first_ns >= during.last_ns ||
-        node.longest.activity == Activity::kWait)
+        node.longest.activity == importers::Activity::kWait)
       return true;
     constexpr double kClearly = 1.5;
     const double stretch = Fraction(step_->duration_ns(), baseline_->typical_.duration_ns());
@@ -161,7 +161,7 @@ class Baseline::Search {
     cause.total_ns = holder.own_time ? node.self_ns : node.total_ns;
     cause.typical_ns = holder.own_time ? typical.self_ns : typical.total_ns;
     const std::string times =
-        fmt::format("{}, typically {}", Time(cause.total_ns), Time(cause.typical_ns));
+        fmt::format("{}, typically {}", base::Time(cause.total_ns), base::Time(cause.typical_ns));
     if (holder.id == Paths::kOwnThread) {
       cause.name = kUntraced;
       cause.how = Cause::How::kUntraced;
@@ -177,12 +177,12 @@ class Baseline::Search {
         static_cast<double>(node.count - typical.count) * Fraction(cause.typical_ns, typical.count);
     if (typical.count == 0) {
       cause.how = Cause::How::kOnlyHere;
-      cause.description = fmt::format("appeared only here: {} in {}", Time(cause.total_ns),
-                                      Counted(cause.count, "call"));
+      cause.description = fmt::format("appeared only here: {} in {}", base::Time(cause.total_ns),
+                                      base::Counted(cause.count, "call"));
     } else if (2 * from_count_ns >= static_cast<double>(holder.excess_ns)) {
       cause.how = Cause::How::kMoreOften;
       cause.description = fmt::format("ran more often: {}, typically {}; {}",
-                                      Counted(cause.count, "time"), typical.count, times);
+                                      base::Counted(cause.count, "time"), typical.count, times);
     } else if (const std::string changed = OtherArguments(holder.id); !changed.empty()) {
       cause.how = Cause::How::kOtherArguments;
       cause.description =
@@ -268,7 +268,7 @@ class Baseline::Search {
     Cause cause;
     cause.name = kManySpans;
     cause.excess_ns = unexplained_ns;
-    cause.description = "spread thinly: no span holds a tenth of the " + Time(excess_ns) +
+    cause.description = "spread thinly: no span holds a tenth of the " + base::Time(excess_ns) +
                         ", as when the whole machine slows down";
     return cause;
   }
@@ -298,4 +298,4 @@ const UsualArguments& Baseline::ArgumentsAt(Paths::Id id) {
       .first->second;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

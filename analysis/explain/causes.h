@@ -10,7 +10,7 @@
 #include "analysis/explain/step_tree.h"
 #include "stepscope/explain.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// A typical step, to compare others with. Borrows the maker, whose trees they must be.
 class Baseline {
@@ -39,4 +39,4 @@ class Baseline {
   std::unordered_map<Paths::Id, UsualArguments> arguments_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -6,7 +6,7 @@
 #include "analysis/report/sections.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 // Of processes that were merged, only one that took steps or was inside a span matters: a pool ends
@@ -22,8 +22,8 @@ bool Ended(const Trace& trace, std::string_view how) {
       labels.insert(process.substr(0, process.find(": ")) + ": ");
   }
   return std::ranges::any_of(trace.metadata, [&](const auto& entry) {
-    return entry.second == how && entry.first.ends_with(kEndingKey) &&
-           labels.contains(entry.first.substr(0, entry.first.size() - kEndingKey.size()));
+    return entry.second == how && entry.first.ends_with(trace::kEndingKey) &&
+           labels.contains(entry.first.substr(0, entry.first.size() - trace::kEndingKey.size()));
   });
 }
 
@@ -55,13 +55,13 @@ void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation
     const auto summary = std::ranges::find(explanation.series, its_series->name, &StepSeries::name);
     const Trace::Span& inner = Innermost(trace, *longest);
     where = fmt::format(" in {} {}, which had been open for {}", its_series->name, longest->number,
-                        Time(longest->duration_ns()));
+                        base::Time(longest->duration_ns()));
     if (summary != explanation.series.end()) {
       hangs = longest->duration_ns() > summary->slow_limit_ns;
-      where += " (a typical one takes " + Time(summary->typical_ns) + ")";
+      where += " (a typical one takes " + base::Time(summary->typical_ns) + ")";
     }
     if (&inner != longest->span)
-      where += fmt::format(", the last {} of it in {}", Time(inner.duration_ns),
+      where += fmt::format(", the last {} of it in {}", base::Time(inner.duration_ns),
                            trace.strings[inner.name]);
   }
 
@@ -71,7 +71,7 @@ void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation
                     {.kind = "died",
                      .message = fmt::format("The process died {} into this trace{}. If it was "
                                             "killed, the system's log says whether for memory.",
-                                            Time(trace.duration_ns), where)});
+                                            base::Time(trace.duration_ns), where)});
   } else if (hangs) {
     findings.insert(findings.begin(),
                     {.kind = "unfinished_step",
@@ -82,4 +82,4 @@ void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation
     explanation.open = OpenRows(trace, Selection(trace, {}));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -7,7 +7,7 @@
 #include "base/invalid_argument.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::analysis {
 
 void AddFinding(const SeriesStudy& study, std::string_view kind, const std::string& message,
                 Explanation& explanation) {
@@ -18,7 +18,7 @@ void AddFinding(const SeriesStudy& study, std::string_view kind, const std::stri
            is_main ? message : fmt::format("In '{}' steps: {}", study.summary().name, message)});
 }
 
-}  // namespace internal
+}  // namespace internal::analysis
 namespace {
 
 double TotalNanos(const StepSeries& series) {
@@ -27,9 +27,9 @@ double TotalNanos(const StepSeries& series) {
   return total_ns;
 }
 
-void AddSeries(internal::SeriesStudy& study, Explanation& explanation) {
+void AddSeries(internal::analysis::SeriesStudy& study, Explanation& explanation) {
   explanation.series.push_back(study.summary());
-  for (const internal::SeriesStudy::Slow& slow : study.slow())
+  for (const internal::analysis::SeriesStudy::Slow& slow : study.slow())
     explanation.slow_steps.push_back(slow.told);
   // What bounds steps that take next to none of the time does not matter.
   const bool matters = 20 * TotalNanos(study.summary()) >= TotalNanos(explanation.series[0]);
@@ -44,29 +44,29 @@ void AddSeries(internal::SeriesStudy& study, Explanation& explanation) {
 bool Explanation::healthy() const {
   return source != StepSource::kNone && !series.empty() && slow_steps.empty() &&
          std::ranges::all_of(findings, [](const Finding& finding) {
-           return finding.kind == internal::kWarmUpFinding ||
-                  finding.kind == internal::kDominantOpFinding;
+           return finding.kind == internal::analysis::kWarmUpFinding ||
+                  finding.kind == internal::analysis::kDominantOpFinding;
          });
 }
 
 Explanation Explain(const Trace& trace, const ExplainOptions& options) {
   if (options.slow_factor != 0 &&
       (!std::isfinite(options.slow_factor) || options.slow_factor <= 1)) {
-    throw internal::InvalidArgument(
+    throw internal::base::InvalidArgument(
         "a slow step must take a finite multiple of the median, more than 1x, not {}x",
         options.slow_factor);
   }
-  internal::Steps steps = internal::FindSteps(trace, options.step_name);
-  if (steps.series.empty()) steps = internal::WholeTrace(trace);
-  internal::ContentsReader reader(trace, steps);
-  std::vector<internal::WorkerTimes> times = MeasureWorkers(reader, steps);
+  internal::analysis::Steps steps = internal::analysis::FindSteps(trace, options.step_name);
+  if (steps.series.empty()) steps = internal::analysis::WholeTrace(trace);
+  internal::analysis::ContentsReader reader(trace, steps);
+  std::vector<internal::analysis::WorkerTimes> times = MeasureWorkers(reader, steps);
 
   Explanation explanation;
   explanation.source = steps.source;
   explanation.warnings = trace.Warnings();
-  for (const internal::Series& series : steps.series) {
+  for (const internal::analysis::Series& series : steps.series) {
     if (series.workers.empty()) continue;
-    internal::SeriesStudy study(reader, steps, series, times, options.slow_factor);
+    internal::analysis::SeriesStudy study(reader, steps, series, times, options.slow_factor);
     AddSeries(study, explanation);
   }
   std::ranges::stable_sort(explanation.slow_steps, std::greater(), &SlowStep::excess_ns);

@@ -7,7 +7,7 @@
 #include "analysis/explain/series_study.h"
 #include "stepscope/explain.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The kinds that are nothing wrong.
 inline constexpr std::string_view kWarmUpFinding = "warm_up";
@@ -29,4 +29,4 @@ void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation
 void AddFinding(const SeriesStudy& study, std::string_view kind, const std::string& message,
                 Explanation& explanation);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

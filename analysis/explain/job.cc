@@ -11,7 +11,7 @@
 #include "trace/parts.h"
 #include "trace/percentiles.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 struct OwnTime {
@@ -51,10 +51,10 @@ std::vector<WorkerTimes> MeasureWorkers(const ContentsReader& reader, const Step
       bool has_steps = steps.source != StepSource::kMarkers;
       for (const Trace::Span& span : spans) {
         has_steps = has_steps || span.role == Trace::Role::kStep;
-        const Activity activity = reader.activities().Of(span);
-        if (activity == Activity::kCommunication) all[i].communication.Add(span);
-        if (activity == Activity::kWait && has_steps) all[i].waits.Add(span);
-        if (activity == Activity::kCompile) all[i].compilation.Add(span);
+        const importers::Activity activity = reader.activities().Of(span);
+        if (activity == importers::Activity::kCommunication) all[i].communication.Add(span);
+        if (activity == importers::Activity::kWait && has_steps) all[i].waits.Add(span);
+        if (activity == importers::Activity::kCompile) all[i].compilation.Add(span);
       }
     }
   }
@@ -97,7 +97,7 @@ void Job::MeasureWaiting(ContentsReader& reader, std::vector<WorkerTimes>& times
   for (RankStep& share : shares_) {
     const WorkerSteps& worker = series_->workers[share.rank];
     const Window& window = WindowOf(share);
-    BusyTime& waits =
+    trace::BusyTime& waits =
         communicates ? times[worker.worker].communication : times[worker.worker].waits;
     share.waiting_ns = guess ? OwnTimes(reader.Read(worker, window), window)[*guess].self_ns
                              : waits.NanosWithin(window.start_ns, window.end_ns);
@@ -137,7 +137,7 @@ std::optional<StringId> Job::GuessWait(ContentsReader& reader) const {
     }
     if (uneven.size() < 2) continue;
     const auto [end_ns, name, range_ns] = std::ranges::max(uneven);
-    AddSaturating(votes[name], range_ns);
+    trace::AddSaturating(votes[name], range_ns);
   }
   if (votes.empty()) return std::nullopt;
   return std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
@@ -222,11 +222,11 @@ std::vector<Lateness> Job::AlwaysLate() const {
   const std::int64_t least_ns = Median(durations_ns_) / 10;
   for (auto& [rank, each_ns] : behind_ns) {
     const std::int64_t by_ns = Median(each_ns);
-    if (by_ns > least_ns && Percentile(each_ns, 26) > least_ns / 2)
+    if (by_ns > least_ns && trace::Percentile(each_ns, 26) > least_ns / 2)
       late.push_back({.late = {.rank = rank}, .by_ns = by_ns});
   }
   std::ranges::stable_sort(late, std::greater(), &Lateness::by_ns);
   return late;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

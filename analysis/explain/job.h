@@ -11,13 +11,13 @@
 #include "analysis/steps/steps.h"
 #include "trace/busy_time.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// When a worker did the few things that are looked for in every step.
 struct WorkerTimes {
-  BusyTime communication;
-  BusyTime waits;
-  BusyTime compilation;
+  trace::BusyTime communication;
+  trace::BusyTime waits;
+  trace::BusyTime compilation;
   std::vector<std::int64_t> starts_ns;  ///< Of its steps of every name, in order.
 };
 
@@ -88,4 +88,4 @@ class Job {
   bool shows_waits_ = false;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

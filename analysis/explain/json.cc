@@ -5,7 +5,7 @@
 #include "analysis/top.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::analysis {
 namespace {
 
 constexpr std::array kHowNames = {"longer", "more_often", "only_here", "other_arguments",
@@ -15,13 +15,13 @@ Json RankJson(const std::optional<std::int64_t>& rank) { return rank ? Json(*ran
 
 Json CauseJson(const Cause& cause) {
   return {{"name", cause.name},
-          {"excess_us", Micros(cause.excess_ns)},
+          {"excess_us", base::Micros(cause.excess_ns)},
           {"how", kHowNames.at(static_cast<std::size_t>(cause.how))},
           {"description", cause.description},
           {"path", cause.path},
           {"thread", cause.thread},
-          {"total_us", Micros(cause.total_ns)},
-          {"typical_us", Micros(cause.typical_ns)},
+          {"total_us", base::Micros(cause.total_ns)},
+          {"typical_us", base::Micros(cause.typical_ns)},
           {"count", cause.count},
           {"typical_count", cause.typical_count}};
 }
@@ -30,9 +30,9 @@ Json SlowStepJson(const SlowStep& step) {
   return {{"step", step.number},
           {"name", step.name},
           {"rank", RankJson(step.rank)},
-          {"start_us", Micros(step.start_ns)},
-          {"duration_us", Micros(step.duration_ns)},
-          {"excess_us", Micros(step.excess_ns)},
+          {"start_us", base::Micros(step.start_ns)},
+          {"duration_us", base::Micros(step.duration_ns)},
+          {"excess_us", base::Micros(step.excess_ns)},
           {"causes", JsonList(step.causes, CauseJson)},
           {"notes", step.notes}};
 }
@@ -44,18 +44,18 @@ Json FindingJson(const Finding& finding) {
 Json SeriesJson(const StepSeries& series) {
   Json breakdown;
   for (const BreakdownPart& part : kBreakdownParts)
-    breakdown[std::string(part.key)] = Micros(series.breakdown.*part.nanos);
+    breakdown[std::string(part.key)] = base::Micros(series.breakdown.*part.nanos);
   return {{"name", series.name},
           {"steps", series.steps.size()},
           {"warm_up_steps", series.warm_up_steps},
           {"ranks", series.ranks},
-          {"min_us", Micros(series.min_ns)},
-          {"median_us", Micros(series.median_ns)},
-          {"typical_us", Micros(series.typical_ns)},
-          {"p90_us", Micros(series.p90_ns)},
-          {"p99_us", Micros(series.p99_ns)},
-          {"max_us", Micros(series.max_ns)},
-          {"slow_limit_us", Micros(series.slow_limit_ns)},
+          {"min_us", base::Micros(series.min_ns)},
+          {"median_us", base::Micros(series.median_ns)},
+          {"typical_us", base::Micros(series.typical_ns)},
+          {"p90_us", base::Micros(series.p90_ns)},
+          {"p99_us", base::Micros(series.p99_ns)},
+          {"max_us", base::Micros(series.max_ns)},
+          {"slow_limit_us", base::Micros(series.slow_limit_ns)},
           {"breakdown", std::move(breakdown)}};
 }
 
@@ -66,7 +66,7 @@ Json JsonOf(const Explanation& explanation, const ReportView& view) {
   return {{"died", explanation.died},
           {"open", JsonList(explanation.open, OpenRowJson)},
           {"steps", has_steps ? explanation.series[0].steps.size() : 0},
-          {"median_us", Micros(has_steps ? explanation.series[0].median_ns : 0)},
+          {"median_us", base::Micros(has_steps ? explanation.series[0].median_ns : 0)},
           {"step_source", NameOf(explanation.source)},
           {"healthy", explanation.healthy()},
           {"summary", Headline(explanation)},
@@ -78,10 +78,10 @@ Json JsonOf(const Explanation& explanation, const ReportView& view) {
           {"warnings", explanation.warnings}};
 }
 
-}  // namespace internal
+}  // namespace internal::analysis
 
 std::string ToJson(const Explanation& explanation, const ReportView& view) {
-  return internal::Printed(internal::JsonOf(explanation, view));
+  return internal::analysis::Printed(internal::analysis::JsonOf(explanation, view));
 }
 
 }  // namespace stepscope

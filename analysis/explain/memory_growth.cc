@@ -5,7 +5,7 @@
 #include "analysis/memory_curves.h"
 #include "analysis/steps/statistics.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 std::int64_t BytesAt(const MemoryCurve& curve, std::int64_t time_ns) {
@@ -48,12 +48,12 @@ void FindMemoryGrowth(const SeriesStudy& study, Explanation& explanation) {
                fmt::format("Memory grows: {} holds {} more after each step, from {} after step {} "
                            "to {} after step {}, {} later. Look for tensors or results that are "
                            "kept from step to step.",
-                           curve.name, FormatBytes(growth / static_cast<std::int64_t>(last)),
-                           FormatBytes(BytesAt(curve, end_of(0))), steps[0].number,
-                           FormatBytes(BytesAt(curve, end_of(steps.size() - 1))),
-                           steps.back().number, Time(end_of(steps.size() - 1) - end_of(0))),
+                           curve.name, base::FormatBytes(growth / static_cast<std::int64_t>(last)),
+                           base::FormatBytes(BytesAt(curve, end_of(0))), steps[0].number,
+                           base::FormatBytes(BytesAt(curve, end_of(steps.size() - 1))),
+                           steps.back().number, base::Time(end_of(steps.size() - 1) - end_of(0))),
                explanation);
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -11,7 +11,7 @@
 #include "trace/parts.h"
 #include "trace/percentiles.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 using Slow = SeriesStudy::Slow;
@@ -34,14 +34,14 @@ void FindWarmUp(SeriesStudy& study, Explanation& explanation) {
   std::int64_t excess_ns = 0;
   for (const Slow& slow : study.warm_up()) {
     numbers.push_back(slow.told.number);
-    AddSaturating(excess_ns, slow.told.excess_ns);
+    trace::AddSaturating(excess_ns, slow.told.excess_ns);
   }
   const Slow& worst = *std::ranges::max_element(
       study.warm_up(), {}, [](const Slow& slow) { return slow.told.excess_ns; });
   AddFinding(study, kWarmUpFinding,
              fmt::format("Warm-up: at the start, {} took {} more than typical, most of all in {}. "
                          "That is set apart from the slow steps; skip it when you time the job.",
-                         StepList(numbers), Time(excess_ns), ListOf(worst.told.causes)),
+                         StepList(numbers), base::Time(excess_ns), ListOf(worst.told.causes)),
              explanation);
 }
 
@@ -68,7 +68,7 @@ struct Recurrence {
   void Add(std::int64_t number, std::int64_t start_ns, std::int64_t its_excess_ns) {
     numbers.push_back(number);
     starts_ns.push_back(start_ns);
-    AddSaturating(excess_ns, its_excess_ns);
+    trace::AddSaturating(excess_ns, its_excess_ns);
   }
 
   // "every 10 steps", "every 30.0 s", or empty.
@@ -76,7 +76,8 @@ struct Recurrence {
     const std::optional<std::int64_t> steps = Beat(numbers, 0);
     if (steps) return *steps > 1 ? fmt::format("every {} steps", *steps) : "";
     const std::optional<std::int64_t> nanos = Beat(starts_ns, 0.05);
-    return nanos && numbers.size() >= 4 && *nanos / 4 > step_ns ? "every " + Time(*nanos) : "";
+    return nanos && numbers.size() >= 4 && *nanos / 4 > step_ns ? "every " + base::Time(*nanos)
+                                                                : "";
   }
 };
 
@@ -90,11 +91,12 @@ void FindPeriods(SeriesStudy& study, Explanation& explanation) {
   for (const auto& [place, recurrence] : by_cause) {
     const std::string period = recurrence.Period(study.summary().typical_ns);
     if (period.empty()) continue;
-    AddFinding(study, "periodic",
-               fmt::format("A slow step comes {}, in {}: {} lost {} in all. Do that work less "
-                           "often, or on another thread.",
-                           period, place, StepList(recurrence.numbers), Time(recurrence.excess_ns)),
-               explanation);
+    AddFinding(
+        study, "periodic",
+        fmt::format("A slow step comes {}, in {}: {} lost {} in all. Do that work less "
+                    "often, or on another thread.",
+                    period, place, StepList(recurrence.numbers), base::Time(recurrence.excess_ns)),
+        explanation);
   }
 }
 
@@ -116,7 +118,7 @@ void FindDrift(SeriesStudy& study, Explanation& explanation) {
   const double noise = std::hypot(LogSpread(early_times), LogSpread(late_times)) /
                        std::sqrt(static_cast<double>(quarter));
   if (Fraction(late_ns, early_ns) < std::max(kLeastFactor, std::exp(5 * noise)) ||
-      Percentile(late_times, 25) <= Percentile(early_times, 75))
+      trace::Percentile(late_times, 25) <= trace::Percentile(early_times, 75))
     return;
 
   const std::vector<Cause> causes =
@@ -126,8 +128,8 @@ void FindDrift(SeriesStudy& study, Explanation& explanation) {
              fmt::format("Steps get slower as the run goes on: {} until step {}, and {} from step "
                          "{}. The growth is in {}. Look there for something that accumulates, or "
                          "for what changed in between.",
-                         Time(early_ns), early.back().number, Time(late_ns), late[0].number,
-                         ListOf(causes)),
+                         base::Time(early_ns), early.back().number, base::Time(late_ns),
+                         late[0].number, ListOf(causes)),
              explanation);
 }
 
@@ -158,7 +160,7 @@ void FindStallsBetweenSteps(SeriesStudy& study, Explanation& explanation) {
       fmt::format("The job lost {} between steps, before {}{}. The longest pause, before "
                   "step {}, was in {}. Put a span around what runs there if it has none, and "
                   "do it less often or on another thread.",
-                  Time(stalls.excess_ns), StepList(stalls.numbers),
+                  base::Time(stalls.excess_ns), StepList(stalls.numbers),
                   period.empty() ? "" : " (" + period + ")", worst->number, ListOf(causes)),
       explanation);
 }
@@ -177,7 +179,7 @@ void FindRecompilation(SeriesStudy& study, Explanation& explanation) {
              fmt::format("Recompilation: after the start, {} spent {} compiling. A new input shape "
                          "or a changing Python value makes a framework compile again: pad or "
                          "bucket the shapes, and pass such values as tensors.",
-                         StepList(compiles.numbers), Time(compiles.excess_ns)),
+                         StepList(compiles.numbers), base::Time(compiles.excess_ns)),
              explanation);
 }
 
@@ -191,4 +193,4 @@ void FindPatterns(SeriesStudy& study, Explanation& explanation) {
   FindWarmUp(study, explanation);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

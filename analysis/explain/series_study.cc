@@ -6,7 +6,7 @@
 #include "analysis/steps/statistics.h"
 #include "trace/percentiles.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 SeriesStudy::SeriesStudy(ContentsReader& reader, const Steps& steps, const Series& series,
                          std::vector<WorkerTimes>& times, double slow_factor)
@@ -54,8 +54,8 @@ void SeriesStudy::Summarize(double slow_factor) {
   summary_.slow_limit_ns = SlowLimit(durations_ns, slow_factor);
   summary_.min_ns = std::ranges::min(durations_ns);
   summary_.max_ns = std::ranges::max(durations_ns);
-  summary_.p90_ns = Percentile(durations_ns, 90);
-  summary_.p99_ns = Percentile(durations_ns, 99);
+  summary_.p90_ns = trace::Percentile(durations_ns, 90);
+  summary_.p99_ns = trace::Percentile(durations_ns, 99);
   std::erase_if(durations_ns, [&](std::int64_t ns) { return ns > summary_.slow_limit_ns; });
   summary_.typical_ns =
       2 * durations_ns.size() > job_.size() ? summary_.median_ns : Median(durations_ns);
@@ -99,7 +99,8 @@ SeriesStudy::Slow SeriesStudy::Study(std::size_t step) {
   const RankStep* share = slow.lateness ? &slow.lateness->late : &job_.Longest(step);
   if (slow.lateness && job_.shows_waits()) {
     told.notes.push_back(fmt::format("The other ranks waited {} longer than usual for {}.",
-                                     Time(slow.lateness->by_ns), WorkerOf(share->rank).label));
+                                     base::Time(slow.lateness->by_ns),
+                                     WorkerOf(share->rank).label));
   }
   AddCauses(*share, told);
   if (told.causes.empty()) {  // it was late from an earlier step
@@ -185,7 +186,7 @@ std::int64_t SeriesStudy::CompilationIn(std::size_t step) const {
   std::int64_t longest_ns = 0;
   for (const RankStep& share : job_.RanksOf(step)) {
     const Window& window = job_.WindowOf(share);
-    BusyTime& compilation = (*times_)[series_->workers[share.rank].worker].compilation;
+    trace::BusyTime& compilation = (*times_)[series_->workers[share.rank].worker].compilation;
     // A loop that lies inside something called "compile" does not compile again in each turn.
     const std::int64_t ns = compilation.NanosWithin(window.start_ns - 1, window.end_ns + 1);
     if (ns <= window.duration_ns() + 1) longest_ns = std::max(longest_ns, ns);
@@ -193,4 +194,4 @@ std::int64_t SeriesStudy::CompilationIn(std::size_t step) const {
   return longest_ns;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -12,7 +12,7 @@
 #include "analysis/explain/time_use.h"
 #include "stepscope/explain.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// What is known of the steps of one name: which are slow, why, and what a typical one does.
 /// Findings are drawn from it. Borrows all that it is given.
@@ -86,4 +86,4 @@ class SeriesStudy {
   TimeUse between_steps_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -5,16 +5,16 @@
 #include "analysis/steps/statistics.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 void Add(Node& node, const Piece& piece) {
   if (node.count++ == 0) node.first_ns = piece.start_ns;
   node.first_ns = std::min(node.first_ns, piece.start_ns);
   node.last_ns = std::max(node.last_ns, piece.end_ns);
-  AddSaturating(node.total_ns, piece.duration_ns());
-  AddSaturating(node.self_ns, piece.self_ns);
-  AddSaturating(node.uncut_ns, piece.span != nullptr ? piece.span->duration_ns : 0);
+  trace::AddSaturating(node.total_ns, piece.duration_ns());
+  trace::AddSaturating(node.self_ns, piece.self_ns);
+  trace::AddSaturating(node.uncut_ns, piece.span != nullptr ? piece.span->duration_ns : 0);
   if (node.count == 1 || piece.duration_ns() > node.longest.duration_ns()) node.longest = piece;
 }
 
@@ -101,4 +101,4 @@ std::vector<Window> Sample(ContentsReader& reader, const WorkerSteps& owner,
   return sample;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

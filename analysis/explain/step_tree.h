@@ -8,7 +8,7 @@
 
 #include "analysis/steps/contents.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// Numbers each path of names. All other threads share one root, as a pool's take turns.
 class Paths {
@@ -74,4 +74,4 @@ class TreeMaker {
 std::vector<Window> Sample(ContentsReader& reader, const WorkerSteps& owner,
                            std::span<const Window> windows);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

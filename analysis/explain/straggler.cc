@@ -8,7 +8,7 @@
 #include "analysis/figures.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::string_view kAdvice =
@@ -20,7 +20,7 @@ std::string OthersAsLate(const SeriesStudy& study) {
   std::vector<std::string> labels;
   for (const Lateness& other : others.first(std::min(others.size(), kShown)))
     labels.push_back(
-        fmt::format("{} ({})", study.WorkerOf(other.late.rank).label, Time(other.by_ns)));
+        fmt::format("{} ({})", study.WorkerOf(other.late.rank).label, base::Time(other.by_ns)));
   if (others.size() > kShown) labels.push_back(fmt::format("{} more", others.size() - kShown));
   return others.empty() ? "" : fmt::format("Also late: {}. ", fmt::join(labels, ", "));
 }
@@ -40,7 +40,7 @@ std::string SteadyMessage(SeriesStudy& study, const Lateness& lateness) {
       study.WorkerOf(late).label,
       study.job().shows_waits() ? "the others wait for it for"
                                 : "it takes longer than the others by",
-      Time(lateness.by_ns), Percent(lateness.by_ns, study.summary().typical_ns),
+      base::Time(lateness.by_ns), Percent(lateness.by_ns, study.summary().typical_ns),
       study.WorkerOf(other).label, between ? "between steps, " : "", ListOf(causes),
       explains ? "; " + causes[0].name + " " + causes[0].description : "",
       OthersAsLate(study) + std::string(kAdvice));
@@ -58,7 +58,7 @@ void FindStraggler(SeriesStudy& study, Explanation& explanation) {
   for (const SeriesStudy::Slow& slow : study.slow()) {
     if (!slow.lateness) continue;
     Blame& blame = by_rank[slow.lateness->late.rank];
-    AddSaturating(blame.late_ns, slow.lateness->by_ns);
+    trace::AddSaturating(blame.late_ns, slow.lateness->by_ns);
     ++blame.steps;
     if (blame.worst == nullptr || slow.told.excess_ns > blame.worst->excess_ns)
       blame.worst = &slow.told;
@@ -72,11 +72,12 @@ void FindStraggler(SeriesStudy& study, Explanation& explanation) {
   if (by_rank.empty()) return;
   const auto& [rank, blame] = *std::ranges::max_element(
       by_rank, {}, [](const auto& entry) { return entry.second.late_ns; });
-  report(rank, fmt::format("The straggler is {}, in {} of {}: it held the others up for {} in all. "
-                           "In step {} it was in {}. {}",
-                           study.WorkerOf(rank).label, blame.steps,
-                           Counted(study.slow().size(), "slow step"), Time(blame.late_ns),
-                           blame.worst->number, ListOf(blame.worst->causes), kAdvice));
+  report(rank,
+         fmt::format("The straggler is {}, in {} of {}: it held the others up for {} in all. "
+                     "In step {} it was in {}. {}",
+                     study.WorkerOf(rank).label, blame.steps,
+                     base::Counted(study.slow().size(), "slow step"), base::Time(blame.late_ns),
+                     blame.worst->number, ListOf(blame.worst->causes), kAdvice));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

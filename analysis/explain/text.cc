@@ -13,11 +13,11 @@
 namespace stepscope {
 namespace {
 
-using internal::Counted;
-using internal::Fraction;
-using internal::Hanging;
-using internal::Time;
-using internal::Wrapped;
+using internal::analysis::Fraction;
+using internal::analysis::Hanging;
+using internal::base::Counted;
+using internal::base::Time;
+using internal::base::Wrapped;
 
 // Bins that grow by a constant factor, so that one stall does not squeeze all others into one.
 std::string Histogram(const StepSeries& series) {
@@ -61,14 +61,15 @@ std::string SlowStepText(const SlowStep& step, bool with_name, std::size_t width
                           step.number, step.rank ? fmt::format(" on rank {}", *step.rank) : "",
                           Time(step.duration_ns),
                           Fraction(step.duration_ns, step.duration_ns - step.excess_ns),
-                          internal::SignedTime(step.excess_ns)),
+                          internal::analysis::SignedTime(step.excess_ns)),
               width);
   constexpr std::size_t kLongestName = 70;
   for (Cause cause : step.causes) {
-    cause.name = internal::FitName(cause.name, kLongestName);
-    for (std::string& outer : cause.path) outer = internal::FitName(outer, kLongestName);
-    const std::string lead = fmt::format("{:>11}  ", internal::SignedTime(cause.excess_ns));
-    text += Hanging(lead, internal::PlaceOf(cause), width) +
+    cause.name = internal::analysis::FitName(cause.name, kLongestName);
+    for (std::string& outer : cause.path) outer = internal::analysis::FitName(outer, kLongestName);
+    const std::string lead =
+        fmt::format("{:>11}  ", internal::analysis::SignedTime(cause.excess_ns));
+    text += Hanging(lead, internal::analysis::PlaceOf(cause), width) +
             Hanging(std::string(lead.size(), ' '), cause.description, width);
   }
   for (const std::string& note : step.notes) text += Hanging("  ", note, width);
@@ -76,11 +77,12 @@ std::string SlowStepText(const SlowStep& step, bool with_name, std::size_t width
 }
 
 std::string BreakdownText(const StepSeries& series, const std::string& heading, std::size_t width) {
-  internal::TextTable table({{"time"}, {"share"}}, heading);
-  for (const internal::BreakdownPart& part : internal::kBreakdownParts) {
+  internal::analysis::TextTable table({{"time"}, {"share"}}, heading);
+  for (const internal::analysis::BreakdownPart& part : internal::analysis::kBreakdownParts) {
     const std::int64_t nanos = series.breakdown.*part.nanos;
     if (Fraction(nanos, series.typical_ns) >= 0.005)
-      table.AddRow({Time(nanos), internal::Percent(nanos, series.typical_ns)}, part.label);
+      table.AddRow({Time(nanos), internal::analysis::Percent(nanos, series.typical_ns)},
+                   part.label);
   }
   return "\n" + table.ToText(width);
 }
@@ -93,22 +95,26 @@ std::string ToText(const Explanation& explanation, const ReportView& view) {
     text = explanation.open.empty()
                ? "The process died, and no thread was inside a span at the end.\n\n"
                : (explanation.died ? "The process died.\n" : "") +
-                     internal::OpenRowsText(explanation.open, {.width = view.width}) + "\n";
+                     internal::analysis::OpenRowsText(explanation.open, {.width = view.width}) +
+                     "\n";
   }
   for (const std::string& warning : explanation.warnings)
     text += Wrapped("warning: " + warning, view.width);
-  if (const std::string note = internal::SourceNote(explanation); !note.empty())
+  if (const std::string note = internal::analysis::SourceNote(explanation); !note.empty())
     text += Wrapped(note, view.width);
   const bool has_steps = explanation.source != StepSource::kNone;
-  const std::span<const StepSeries> series = internal::Top(explanation.series, view.top);
+  const std::span<const StepSeries> series = internal::analysis::Top(explanation.series, view.top);
   for (const StepSeries& each : series) text += has_steps ? Distribution(each, view.width) : "";
-  text += internal::MoreRows(explanation.series.size(), series.size(), "more step name");
+  text += internal::analysis::MoreRows(explanation.series.size(), series.size(), "more step name");
 
-  text += (text.empty() ? "" : "\n") + Wrapped(internal::Headline(explanation), view.width);
-  const std::span<const SlowStep> slow_steps = internal::Top(explanation.slow_steps, view.top);
+  text +=
+      (text.empty() ? "" : "\n") + Wrapped(internal::analysis::Headline(explanation), view.width);
+  const std::span<const SlowStep> slow_steps =
+      internal::analysis::Top(explanation.slow_steps, view.top);
   for (const SlowStep& step : slow_steps)
     text += SlowStepText(step, explanation.series.size() > 1, view.width);
-  text += internal::MoreRows(explanation.slow_steps.size(), slow_steps.size(), "more slow step");
+  text += internal::analysis::MoreRows(explanation.slow_steps.size(), slow_steps.size(),
+                                       "more slow step");
 
   for (const StepSeries& each : series) {
     const std::string typical = series.size() > 1 ? "a typical " + each.name : "a typical step";

@@ -11,7 +11,7 @@
 #include "trace/busy_time.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::array kBusyParts = {&Breakdown::device_compute_ns,
@@ -19,31 +19,31 @@ constexpr std::array kBusyParts = {&Breakdown::device_compute_ns,
                                    &Breakdown::input_wait_ns, &Breakdown::host_compute_ns};
 
 bool IsInputWait(const Piece& piece) {
-  return piece.activity == Activity::kInputOp ||
-         (piece.activity == Activity::kInput && piece.side == Side::kOwnThread);
+  return piece.activity == importers::Activity::kInputOp ||
+         (piece.activity == importers::Activity::kInput && piece.side == Side::kOwnThread);
 }
 
 // When each kind of thing was going on in one window.
 struct Timelines {
-  BusyTime kernels;
-  BusyTime copies;
-  BusyTime device;
-  BusyTime communication;
-  BusyTime input;
-  BusyTime own_spans;
-  BusyTime own_waits;
-  BusyTime other_threads;
-  BusyTime host_leaves;  // a span with others inside it may only be waiting for them
+  trace::BusyTime kernels;
+  trace::BusyTime copies;
+  trace::BusyTime device;
+  trace::BusyTime communication;
+  trace::BusyTime input;
+  trace::BusyTime own_spans;
+  trace::BusyTime own_waits;
+  trace::BusyTime other_threads;
+  trace::BusyTime host_leaves;  // a span with others inside it may only be waiting for them
 
   void Add(const Piece& piece) {
-    const auto add_to = [&](BusyTime& time) { time.Add(piece.start_ns, piece.end_ns); };
+    const auto add_to = [&](trace::BusyTime& time) { time.Add(piece.start_ns, piece.end_ns); };
     if (piece.side == Side::kDevice) add_to(device);
     if (piece.side == Side::kOwnThread) add_to(own_spans);
-    if (piece.activity == Activity::kCommunication) return add_to(communication);
+    if (piece.activity == importers::Activity::kCommunication) return add_to(communication);
     if (piece.side == Side::kDevice)
       return add_to(piece.span->role == Trace::Role::kCopy ? copies : kernels);
     if (IsInputWait(piece)) return add_to(input);
-    if (piece.activity == Activity::kWait) {
+    if (piece.activity == importers::Activity::kWait) {
       if (piece.side == Side::kOwnThread) add_to(own_waits);
       return;
     }
@@ -53,13 +53,13 @@ struct Timelines {
 
   // Each part is what its timeline adds to those before it.
   void AddParts(Breakdown& sums, bool has_device) && {
-    BusyTime& compute = has_device ? kernels : host_leaves;
+    trace::BusyTime& compute = has_device ? kernels : host_leaves;
     const std::int64_t exposed_ns =
-        BusyTime(compute).Add(communication).TotalNanos() - compute.TotalNanos();
+        trace::BusyTime(compute).Add(communication).TotalNanos() - compute.TotalNanos();
     const std::int64_t kernel_ns = kernels.TotalNanos();
-    BusyTime all = std::move(kernels);
+    trace::BusyTime all = std::move(kernels);
     all.Add(communication);
-    const auto added_by = [&](const BusyTime& more) {
+    const auto added_by = [&](const trace::BusyTime& more) {
       const std::int64_t before_ns = all.TotalNanos();
       return all.Add(more).TotalNanos() - before_ns;
     };
@@ -69,12 +69,13 @@ struct Timelines {
     const std::int64_t waiting_ns = added_by(own_waits);
     const std::int64_t busy_ns = all.Add(own_spans).TotalNanos() - waiting_ns;
 
-    AddSaturating(sums.device_compute_ns, kernel_ns);
-    AddSaturating(sums.exposed_communication_ns, exposed_ns);
-    AddSaturating(sums.overlapped_communication_ns, communication.TotalNanos() - exposed_ns);
-    AddSaturating(sums.copies_ns, copy_ns);
-    AddSaturating(sums.input_wait_ns, input_ns);
-    AddSaturating(sums.host_compute_ns, busy_ns - kernel_ns - exposed_ns - copy_ns - input_ns);
+    trace::AddSaturating(sums.device_compute_ns, kernel_ns);
+    trace::AddSaturating(sums.exposed_communication_ns, exposed_ns);
+    trace::AddSaturating(sums.overlapped_communication_ns, communication.TotalNanos() - exposed_ns);
+    trace::AddSaturating(sums.copies_ns, copy_ns);
+    trace::AddSaturating(sums.input_wait_ns, input_ns);
+    trace::AddSaturating(sums.host_compute_ns,
+                         busy_ns - kernel_ns - exposed_ns - copy_ns - input_ns);
   }
 };
 
@@ -97,19 +98,20 @@ TimeUse MeasureTimeUse(ContentsReader& reader, const WorkerSteps& owner,
       timelines.Add(piece);
       if (piece.span->role == Trace::Role::kKernel) kernels_ns.push_back(piece.span->duration_ns);
       if (IsInputWait(piece)) {
-        AddSaturating(inputs[piece.name], piece.duration_ns());
-      } else if (piece.activity == Activity::kCommunication) {
-        AddSaturating(communication[piece.name], piece.duration_ns());
-      } else if (piece.activity == Activity::kLaunch) {
-        AddSaturating(use.launch_ns, piece.self_ns);
-      } else if (piece.activity == Activity::kWork && has_device == (piece.side == Side::kDevice) &&
+        trace::AddSaturating(inputs[piece.name], piece.duration_ns());
+      } else if (piece.activity == importers::Activity::kCommunication) {
+        trace::AddSaturating(communication[piece.name], piece.duration_ns());
+      } else if (piece.activity == importers::Activity::kLaunch) {
+        trace::AddSaturating(use.launch_ns, piece.self_ns);
+      } else if (piece.activity == importers::Activity::kWork &&
+                 has_device == (piece.side == Side::kDevice) &&
                  reader.activities().IsOp(*piece.span)) {
-        AddSaturating(ops[piece.name], piece.self_ns);
-        AddSaturating(use.all_ops_ns, piece.self_ns);
+        trace::AddSaturating(ops[piece.name], piece.self_ns);
+        trace::AddSaturating(use.all_ops_ns, piece.self_ns);
       }
     }
-    AddSaturating(use.duration_ns, window.duration_ns());
-    AddSaturating(use.device_busy_ns, timelines.device.TotalNanos());
+    trace::AddSaturating(use.duration_ns, window.duration_ns());
+    trace::AddSaturating(use.device_busy_ns, timelines.device.TotalNanos());
     std::move(timelines).AddParts(use.parts, has_device);
   }
 
@@ -147,4 +149,4 @@ Breakdown ScaledTo(const TimeUse& use, std::int64_t duration_ns) {
   return parts;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

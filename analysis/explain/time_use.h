@@ -7,7 +7,7 @@
 #include "analysis/steps/contents.h"
 #include "stepscope/explain.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// What some windows spend their time on. Every figure is a mean for one window.
 struct TimeUse {
@@ -37,4 +37,4 @@ TimeUse MeasureTimeUse(ContentsReader& reader, const WorkerSteps& owner,
 /// The parts, scaled so that they add up to `duration_ns`.
 Breakdown ScaledTo(const TimeUse& use, std::int64_t duration_ns);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

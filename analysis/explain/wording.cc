@@ -5,7 +5,7 @@
 #include "analysis/figures.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 std::string SourceNote(const Explanation& explanation) {
   if (explanation.series.empty()) return {};
@@ -34,12 +34,12 @@ std::string Headline(const Explanation& explanation) {
     return fmt::format(
         "{}: none{} took over {}.",
         explanation.healthy() ? "The run looks healthy, with no slow step" : "No slow step",
-        main.warm_up_steps == 0 ? "" : " after the warm-up", Time(main.slow_limit_ns));
+        main.warm_up_steps == 0 ? "" : " after the warm-up", base::Time(main.slow_limit_ns));
   }
   std::int64_t lost_ns = 0;
-  for (const SlowStep& step : explanation.slow_steps) AddSaturating(lost_ns, step.excess_ns);
-  return fmt::format("{} lost {}.", Counted(explanation.slow_steps.size(), "slow step"),
-                     Time(lost_ns));
+  for (const SlowStep& step : explanation.slow_steps) trace::AddSaturating(lost_ns, step.excess_ns);
+  return fmt::format("{} lost {}.", base::Counted(explanation.slow_steps.size(), "slow step"),
+                     base::Time(lost_ns));
 }
 
 std::string PlaceOf(const Cause& cause) {
@@ -58,4 +58,4 @@ std::string ListOf(const std::vector<Cause>& causes) {
   return fmt::to_string(fmt::join(items, " and "));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

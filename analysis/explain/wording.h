@@ -8,7 +8,7 @@
 
 #include "stepscope/explain.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 struct BreakdownPart {
   std::string_view key;
@@ -42,4 +42,4 @@ std::string PlaceOf(const Cause& cause);
 /// The first few as a phrase: "load (+25.4 ms) and forward > matmul (+3.10 ms)".
 std::string ListOf(const std::vector<Cause>& causes);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

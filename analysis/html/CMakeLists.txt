@@ -15,5 +15,4 @@ stepscope_read_sources(script
   elements.js table.js chart.js steps.js flame.js trace_page.js diff_page.js main.js)
 configure_file(sources.cc.in sources.cc @ONLY)
 
-target_sources(stepscope_analysis_objects PRIVATE
-  html.cc page.cc ${CMAKE_CURRENT_BINARY_DIR}/sources.cc)
+target_sources(stepscope_analysis_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/sources.cc)

@@ -18,9 +18,9 @@
 namespace stepscope {
 namespace {
 
-using internal::Json;
-using internal::Micros;
-using internal::Page;
+using internal::analysis::Json;
+using internal::analysis::Page;
+using internal::base::Micros;
 
 constexpr std::size_t kMostRows = 1000;
 constexpr std::size_t kMostSlowSteps = 300;
@@ -36,7 +36,8 @@ Json StepTimes(const StepSeries& series, std::size_t most, Page& page) {
   Json durations = Json::array();
   Json starts = Json::array();
   Json kinds = Json::array();
-  for (const std::size_t i : internal::Peaks(series.steps, most, &StepTime::duration_ns)) {
+  for (const std::size_t i :
+       internal::analysis::Peaks(series.steps, most, &StepTime::duration_ns)) {
     const StepTime& step = series.steps[i];
     const bool slow = step.duration_ns > series.slow_limit_ns;
     numbers.push_back(step.number);
@@ -51,20 +52,21 @@ Json StepTimes(const StepSeries& series, std::size_t most, Page& page) {
 }
 
 void AddExplanation(const Explanation& explanation, Page& page) {
-  page["explain"] = internal::JsonOf(explanation, {.top = kMostSlowSteps});
+  page["explain"] = internal::analysis::JsonOf(explanation, {.top = kMostSlowSteps});
   page.NoteShown(kMostSlowSteps, explanation.slow_steps.size(), "slow steps' causes: the worst");
   page.NoteShown(kMostSlowSteps, explanation.series.size(), "step names");
-  page["source_note"] = internal::SourceNote(explanation);
-  const std::span<const StepSeries> series = internal::Top(explanation.series, kMostSlowSteps);
+  page["source_note"] = internal::analysis::SourceNote(explanation);
+  const std::span<const StepSeries> series =
+      internal::analysis::Top(explanation.series, kMostSlowSteps);
   for (const StepSeries& each : series)
     page["step_times"].push_back(StepTimes(each, kMostSteps / series.size(), page));
-  for (const internal::BreakdownPart& part : internal::kBreakdownParts)
+  for (const internal::analysis::BreakdownPart& part : internal::analysis::kBreakdownParts)
     page["breakdown_parts"].push_back(
         {{"key", part.key}, {"label", part.label}, {"adds_up", part.adds_up}});
 }
 
 void AddReport(const Report& report, Page& page) {
-  page["report"] = internal::JsonOf(report, {.top = kMostRows});
+  page["report"] = internal::analysis::JsonOf(report, {.top = kMostRows});
   Json& open = page["report"]["open"];
   while (open.size() > kMostRows) open.erase(open.size() - 1);
   page["report"].erase("tree");
@@ -79,13 +81,13 @@ void AddReport(const Report& report, Page& page) {
 
 // All steps make one frame, even where each has its number in its name.
 std::vector<StringId> FrameNames(const Trace& trace, StringTable& names) {
-  const internal::Steps steps = internal::FindSteps(trace, {});
-  const internal::SharedNames shared(trace, steps);
+  const internal::analysis::Steps steps = internal::analysis::FindSteps(trace, {});
+  const internal::analysis::SharedNames shared(trace, steps);
   std::vector<StringId> ids(trace.strings.size());
   for (StringId id = 0; id < ids.size(); ++id) ids[id] = names.Intern(shared[shared.IdOf(id)]);
-  for (const internal::Series& series : steps.series) {
-    for (const internal::WorkerSteps& worker : series.workers) {
-      for (const internal::Window& step : worker.steps) {
+  for (const internal::analysis::Series& series : steps.series) {
+    for (const internal::analysis::WorkerSteps& worker : series.workers) {
+      for (const internal::analysis::Window& step : worker.steps) {
         if (step.span != nullptr) ids[step.span->name] = names.Intern(series.name);
       }
     }
@@ -95,13 +97,13 @@ std::vector<StringId> FrameNames(const Trace& trace, StringTable& names) {
 
 void AddFlameGraph(const Trace& trace, Page& page) {
   StringTable all_names;
-  std::vector<internal::CallNode> nodes =
-      internal::BuildCallTree(trace, {}, FrameNames(trace, all_names));
+  std::vector<internal::trace::CallNode> nodes =
+      internal::trace::BuildCallTree(trace, {}, FrameNames(trace, all_names));
   // An unfinished span has no total, yet must be as wide as what is inside it.
   std::vector<std::int64_t> inside_ns(nodes.size());
   for (std::size_t i = nodes.size(); i-- > 0;) {
     nodes[i].total_ns = std::max(nodes[i].total_ns, inside_ns[i]);
-    if (i != 0) internal::AddSaturating(inside_ns[nodes[i].parent], nodes[i].total_ns);
+    if (i != 0) internal::trace::AddSaturating(inside_ns[nodes[i].parent], nodes[i].total_ns);
   }
   std::vector<std::size_t> order(nodes.size());
   std::iota(order.begin(), order.end(), 0);
@@ -112,12 +114,12 @@ void AddFlameGraph(const Trace& trace, Page& page) {
   StringTable names;
   std::vector<std::size_t> place(nodes.size());
   Json frames = Json::array();
-  for (const std::size_t i : internal::Top(order, kMostFrames)) {
-    const internal::CallNode& node = nodes[i];
+  for (const std::size_t i : internal::analysis::Top(order, kMostFrames)) {
+    const internal::trace::CallNode& node = nodes[i];
     const std::string_view name = i == 0 ? "all threads" : all_names[node.name];
     place[i] = frames.size();
     frames.push_back({place[node.parent],
-                      names.Intern(internal::Shortened(name, kMostFrameNameBytes)),
+                      names.Intern(internal::analysis::Shortened(name, kMostFrameNameBytes)),
                       Micros(node.total_ns), Micros(node.self_ns), node.count});
   }
   page["flame"] = {{"names", Json::array()}, {"nodes", std::move(frames)}};
@@ -125,14 +127,14 @@ void AddFlameGraph(const Trace& trace, Page& page) {
 }
 
 void AddMemory(const Trace& trace, Page& page) {
-  using Point = internal::MemoryCurve::Point;
+  using Point = internal::analysis::MemoryCurve::Point;
   std::vector<Json> curves;
-  for (const internal::MemoryCurve& curve : internal::MemoryCurves(trace)) {
+  for (const internal::analysis::MemoryCurve& curve : internal::analysis::MemoryCurves(trace)) {
     std::vector<std::size_t> kept =
-        internal::Peaks(curve.points, kMostPointsEachCurve / 2, &Point::bytes);
-    std::ranges::copy(
-        internal::Peaks(curve.points, kMostPointsEachCurve / 2, [](Point p) { return -p.bytes; }),
-        std::back_inserter(kept));
+        internal::analysis::Peaks(curve.points, kMostPointsEachCurve / 2, &Point::bytes);
+    std::ranges::copy(internal::analysis::Peaks(curve.points, kMostPointsEachCurve / 2,
+                                                [](Point p) { return -p.bytes; }),
+                      std::back_inserter(kept));
     kept.push_back(curve.points.size() - 1);
     std::ranges::sort(kept);
     kept.erase(std::ranges::unique(kept).begin(), kept.end());
@@ -178,7 +180,7 @@ std::string ToHtml(const Trace& trace, const Report& report, const Explanation& 
 
 std::string ToHtml(const Diff& diff, std::string_view title) {
   Page page(title);
-  page["diff"] = internal::JsonOf(diff, {.top = kMostRows});
+  page["diff"] = internal::analysis::JsonOf(diff, {.top = kMostRows});
   page.NoteShown(kMostRows, diff.steps.size(), "step names");
   page.NoteShown(kMostRows, diff.changes.size(), "changes: those that explain most");
   page.NoteShown(kMostRows, diff.spans.size(), "span names: the largest");
@@ -186,8 +188,8 @@ std::string ToHtml(const Diff& diff, std::string_view title) {
   page.NoteShown(kMostRows, diff.vanished.size(), "spans that vanished: the largest");
   page["run_times"] = {{"base", SampledSteps(diff.steps[0].base_runs)},
                        {"new", SampledSteps(diff.steps[0].new_runs)}};
-  for (const SpanDiff& span : internal::Top(diff.changes, kMostRows))
-    page["remarks"].push_back(internal::Remarks(span));
+  for (const SpanDiff& span : internal::analysis::Top(diff.changes, kMostRows))
+    page["remarks"].push_back(internal::analysis::Remarks(span));
   return std::move(page).ToHtml();
 }
 

@@ -4,7 +4,7 @@
 
 #include "analysis/fit_name.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 void ShortenStrings(Json& data) {
@@ -57,4 +57,4 @@ std::string Page::ToHtml() && {
   return html.append(rest);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

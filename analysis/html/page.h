@@ -10,7 +10,7 @@
 
 #include "analysis/json.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The sources of the page, which the build embeds.
 extern const std::string_view kPageHtml;
@@ -48,4 +48,4 @@ std::vector<std::size_t> Peaks(const std::vector<Item>& items, std::size_t count
   return peaks;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

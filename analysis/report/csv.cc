@@ -10,7 +10,7 @@ namespace {
 // A spreadsheet takes text that starts with one of these for a formula, unless a ' comes first.
 // Tabs and line ends would too, but they have been escaped.
 std::string Cell(std::string_view name) {
-  const std::string text = internal::ToTerminalText(name);
+  const std::string text = internal::base::ToTerminalText(name);
   const std::size_t first = text.find_first_not_of(' ');
   std::string cell = first != std::string::npos &&
                              std::string_view("=+-@").find(text[first]) != std::string_view::npos
@@ -29,7 +29,7 @@ std::string Micros(std::int64_t nanos) {
 std::string ToCsv(const Report& report, const ReportView& view) {
   if (!report.tree.empty()) {
     std::string csv = "depth,name,count,total_us,self_us\n";
-    for (const TreeRow* row : internal::TopOfTree(report.tree, view.top)) {
+    for (const TreeRow* row : internal::analysis::TopOfTree(report.tree, view.top)) {
       csv += fmt::format("{},{},{},{},{}\n", row->depth, Cell(row->name), row->count,
                          Micros(row->total_ns), Micros(row->self_ns));
     }
@@ -38,7 +38,7 @@ std::string ToCsv(const Report& report, const ReportView& view) {
   const bool with_busy = !report.rows.empty() && report.rows[0].busy_ns;
   std::string csv = fmt::format("name,count,total_us,self_us,mean_us,p50_us,p99_us,max_us{}\n",
                                 with_busy ? ",busy_us" : "");
-  for (const ReportRow& row : internal::Top(report.rows, view.top)) {
+  for (const ReportRow& row : internal::analysis::Top(report.rows, view.top)) {
     csv += fmt::format("{},{},{},{},{:.3f},{},{},{}{}\n", Cell(row.name), row.count,
                        Micros(row.total_ns), Micros(row.self_ns), row.mean_ns() / 1000,
                        Micros(row.p50_ns), Micros(row.p99_ns), Micros(row.max_ns),

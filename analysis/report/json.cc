@@ -4,36 +4,36 @@
 #include "analysis/top.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::analysis {
 namespace {
 
 Json RowJson(const ReportRow& row) {
   Json json = {{"name", row.name},
                {"count", row.count},
-               {"total_us", Micros(row.total_ns)},
-               {"self_us", Micros(row.self_ns)},
-               {"mean_us", Micros(row.mean_ns())},
-               {"p50_us", Micros(row.p50_ns)},
-               {"p99_us", Micros(row.p99_ns)},
-               {"max_us", Micros(row.max_ns)}};
-  if (row.busy_ns) json["busy_us"] = Micros(*row.busy_ns);
+               {"total_us", base::Micros(row.total_ns)},
+               {"self_us", base::Micros(row.self_ns)},
+               {"mean_us", base::Micros(row.mean_ns())},
+               {"p50_us", base::Micros(row.p50_ns)},
+               {"p99_us", base::Micros(row.p99_ns)},
+               {"max_us", base::Micros(row.max_ns)}};
+  if (row.busy_ns) json["busy_us"] = base::Micros(*row.busy_ns);
   return json;
 }
 
 Json LayerJson(const LayerRow& row) {
   return {{"name", row.name},
-          {"forward_us", Micros(row.forward_ns)},
-          {"backward_us", Micros(row.backward_ns)}};
+          {"forward_us", base::Micros(row.forward_ns)},
+          {"backward_us", base::Micros(row.backward_ns)}};
 }
 
 Json DeviceJson(const DeviceRow& row) {
   return {{"name", row.name},
           {"model", row.model},
-          {"busy_us", Micros(row.busy_ns)},
-          {"idle_us", Micros(row.window_ns - row.busy_ns)},
-          {"kernel_us", Micros(row.kernel_ns)},
-          {"copy_us", Micros(row.copy_ns)},
-          {"collective_us", Micros(row.collective_ns)}};
+          {"busy_us", base::Micros(row.busy_ns)},
+          {"idle_us", base::Micros(row.window_ns - row.busy_ns)},
+          {"kernel_us", base::Micros(row.kernel_ns)},
+          {"copy_us", base::Micros(row.copy_ns)},
+          {"collective_us", base::Micros(row.collective_ns)}};
 }
 
 Json MemoryJson(const MemoryRow& row) {
@@ -48,8 +48,8 @@ Json TreeRowJson(const TreeRow* row) {
   return {{"depth", row->depth},
           {"name", row->name},
           {"count", row->count},
-          {"total_us", Micros(row->total_ns)},
-          {"self_us", Micros(row->self_ns)}};
+          {"total_us", base::Micros(row->total_ns)},
+          {"self_us", base::Micros(row->self_ns)}};
 }
 
 }  // namespace
@@ -58,13 +58,13 @@ Json OpenRowJson(const OpenRow& row) {
   return {{"track", row.track},
           {"depth", row.depth},
           {"name", row.name},
-          {"open_us", Micros(row.open_ns)}};
+          {"open_us", base::Micros(row.open_ns)}};
 }
 
 Json JsonOf(const Report& report, const ReportView& view) {
   Json json = Json::object();
   if (!report.format.empty()) json["format"] = report.format;
-  json["duration_us"] = Micros(report.duration_ns);
+  json["duration_us"] = base::Micros(report.duration_ns);
   json["spans"] = report.spans;
   json["unfinished"] = report.unfinished;
   json["dropped"] = report.dropped;
@@ -83,10 +83,10 @@ Json JsonOf(const Report& report, const ReportView& view) {
   return json;
 }
 
-}  // namespace internal
+}  // namespace internal::analysis
 
 std::string ToJson(const Report& report, const ReportView& view) {
-  return internal::Printed(internal::JsonOf(report, view));
+  return internal::analysis::Printed(internal::analysis::JsonOf(report, view));
 }
 
 }  // namespace stepscope

@@ -11,7 +11,7 @@
 #include "trace/nesting.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 StringId TextArg(const Trace& trace, const Trace::Span& span, std::string_view key) {
@@ -67,7 +67,7 @@ Layers::Layers(const Trace& trace) : trace_(&trace), places_(trace.strings.size(
   static const RE2 typed(R"(^[^\s:]+:[A-Za-z_]\w*$)");
   std::map<StringId, std::string_view> unmarked;
   std::vector<bool> seen(places_.size());
-  ForEachSpan(trace, [&](const Trace::Span& span) {
+  trace::ForEachSpan(trace, [&](const Trace::Span& span) {
     const StringId id = NodeString(trace, span);
     if (seen[id]) return;
     seen[id] = true;
@@ -105,13 +105,13 @@ std::vector<LayerRow> LayerRows(const Trace& trace, const Selection& selection) 
   for (std::size_t t = 0; t < trace.tracks.size(); ++t) {
     const Trace::Track& track = trace.tracks[t];
     if (!selection.tracks[t] || track.derived) continue;
-    const std::vector<std::int64_t> self_ns = SelfTimes(track.spans);
+    const std::vector<std::int64_t> self_ns = trace::SelfTimes(track.spans);
     for (std::size_t i = 0; i < track.spans.size(); ++i) {
       const Trace::Span& span = track.spans[i];
       const std::optional<Layers::Place>& place = layers.PlaceOf(span);
       if (!place || span.unfinished || !selection.names[span.name]) continue;
       LayerRow& row = by_name[place->layer];
-      AddSaturating(place->is_backward ? row.backward_ns : row.forward_ns, self_ns[i]);
+      trace::AddSaturating(place->is_backward ? row.backward_ns : row.forward_ns, self_ns[i]);
     }
   }
   std::vector<LayerRow> rows;
@@ -124,4 +124,4 @@ std::vector<LayerRow> LayerRows(const Trace& trace, const Selection& selection) 
   return rows;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

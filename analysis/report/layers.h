@@ -8,7 +8,7 @@
 #include "analysis/report/selection.h"
 #include "stepscope/report.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// A layer is the scope of a node's name: "dense" of "dense/MatMul". A gradient is in the layer of
 /// the node that it is for, which its span names, or else TensorFlow's way of naming it does.
@@ -33,4 +33,4 @@ class Layers {
 /// Of the layers that have gradients.
 std::vector<LayerRow> LayerRows(const Trace& trace, const Selection& selection);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -21,8 +21,8 @@ class RowBuilder {
  public:
   void Add(const Trace::Span& span, std::int64_t self_ns) {
     durations_.push_back(span.duration_ns);
-    internal::AddSaturating(total_ns_, span.duration_ns);
-    internal::AddSaturating(self_ns_, self_ns);
+    internal::trace::AddSaturating(total_ns_, span.duration_ns);
+    internal::trace::AddSaturating(self_ns_, self_ns);
   }
 
   ReportRow Finish(std::string_view name) {
@@ -30,8 +30,8 @@ class RowBuilder {
             .count = durations_.size(),
             .total_ns = total_ns_,
             .self_ns = self_ns_,
-            .p50_ns = internal::Percentile(durations_, 50),
-            .p99_ns = internal::Percentile(durations_, 99),
+            .p50_ns = internal::trace::Percentile(durations_, 50),
+            .p99_ns = internal::trace::Percentile(durations_, 99),
             .max_ns = durations_.empty() ? 0 : std::ranges::max(durations_)};
   }
 
@@ -80,7 +80,7 @@ class Table {
   static constexpr std::size_t kNone = SIZE_MAX;
   struct Row {
     RowBuilder durations;
-    internal::BusyTime busy;
+    internal::trace::BusyTime busy;
   };
 
   StringTable labels_;
@@ -102,7 +102,7 @@ std::string OpTypeIn(std::string_view name) {
 std::int64_t ExtentOfSpans(const Trace& trace) {
   std::int64_t first_ns = INT64_MAX;
   std::int64_t last_ns = 0;
-  internal::ForEachSpan(trace, [&](const Trace::Span& span) {
+  internal::trace::ForEachSpan(trace, [&](const Trace::Span& span) {
     first_ns = std::min(first_ns, span.start_ns);
     last_ns = std::max(last_ns, span.end_ns());
   });
@@ -122,7 +122,8 @@ class ReportMaker {
     report_.overwritten = trace_->loss.overwritten;
     for (const auto& [key, value] : trace_->metadata) {
       // Merging puts each input's name before its keys.
-      if (key == internal::kTriggerKey || key.ends_with(": " + std::string(internal::kTriggerKey)))
+      if (key == internal::trace::kTriggerKey ||
+          key.ends_with(": " + std::string(internal::trace::kTriggerKey)))
         report_.triggers.push_back(value);
     }
     report_.warnings = trace_->Warnings();
@@ -138,13 +139,13 @@ class ReportMaker {
     }
     report_.steps = steps_.Finish("steps");
     report_.rows = rows_.Finish(groups_tracks());
-    report_.layers = internal::LayerRows(*trace_, selection_);
-    report_.devices = internal::DeviceRows(*trace_, selection_);
+    report_.layers = internal::analysis::LayerRows(*trace_, selection_);
+    report_.devices = internal::analysis::DeviceRows(*trace_, selection_);
     report_.kernels = kernels_.Finish(false);
     report_.async_spans = async_spans.Finish(false);
-    report_.memory = internal::MemoryRows(*trace_, selection_);
-    report_.open = internal::OpenRows(*trace_, selection_);
-    if (options_->tree) report_.tree = internal::TreeRows(*trace_, selection_);
+    report_.memory = internal::analysis::MemoryRows(*trace_, selection_);
+    report_.open = internal::analysis::OpenRows(*trace_, selection_);
+    if (options_->tree) report_.tree = internal::analysis::TreeRows(*trace_, selection_);
     return std::move(report_);
   }
 
@@ -157,7 +158,7 @@ class ReportMaker {
   void AddTrack(const Trace::Track& track) {
     const std::vector<std::int64_t> self_ns = track.derived
                                                   ? std::vector<std::int64_t>(track.spans.size())
-                                                  : internal::SelfTimes(track.spans);
+                                                  : internal::trace::SelfTimes(track.spans);
     const Trace::Process& process = trace_->processes[track.process];
     const std::size_t track_row =
         !groups_tracks() ? 0
@@ -186,7 +187,7 @@ class ReportMaker {
   std::size_t RowOfSpan(const Trace::Span& span, bool device_work) {
     if (options_->group_by == GroupBy::kName) return RowByName(rows_, span.name);
     if (layers_) {
-      const std::optional<internal::Layers::Place>& place = layers_->PlaceOf(span);
+      const std::optional<internal::analysis::Layers::Place>& place = layers_->PlaceOf(span);
       return rows_.RowFor(place ? place->layer : trace_->strings[span.name]);
     }
     if (options_->group_by == GroupBy::kCategory) {
@@ -203,8 +204,8 @@ class ReportMaker {
 
   const Trace* trace_;
   const ReportOptions* options_;
-  internal::Selection selection_;
-  std::optional<internal::Layers> layers_;
+  internal::analysis::Selection selection_;
+  std::optional<internal::analysis::Layers> layers_;
   Report report_;
   RowBuilder steps_;
   Table rows_;

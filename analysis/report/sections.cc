@@ -10,12 +10,12 @@
 #include "trace/conventions.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 std::vector<DeviceRow> DeviceRows(const Trace& trace, const Selection& selection) {
   struct Work {
-    BusyTime all;
-    std::map<Trace::Role, BusyTime> by_role;
+    trace::BusyTime all;
+    std::map<Trace::Role, trace::BusyTime> by_role;
     std::int64_t first_ns = std::numeric_limits<std::int64_t>::max();
     std::int64_t last_ns = 0;
   };
@@ -38,14 +38,15 @@ std::vector<DeviceRow> DeviceRows(const Trace& trace, const Selection& selection
   rows.reserve(by_device.size());
   for (auto& [index, work] : by_device) {
     const Trace::Process& device = trace.processes[index];
-    rows.push_back({.name = trace.NameOf(device),
-                    .model = trace.ToString(
-                        trace.FindArg(device.properties, kDeviceNameKey).value_or(Trace::Text{})),
-                    .window_ns = work.last_ns - work.first_ns,
-                    .busy_ns = work.all.TotalNanos(),
-                    .kernel_ns = work.by_role[Trace::Role::kKernel].TotalNanos(),
-                    .copy_ns = work.by_role[Trace::Role::kCopy].TotalNanos(),
-                    .collective_ns = work.by_role[Trace::Role::kCollective].TotalNanos()});
+    rows.push_back(
+        {.name = trace.NameOf(device),
+         .model = trace.ToString(
+             trace.FindArg(device.properties, trace::kDeviceNameKey).value_or(Trace::Text{})),
+         .window_ns = work.last_ns - work.first_ns,
+         .busy_ns = work.all.TotalNanos(),
+         .kernel_ns = work.by_role[Trace::Role::kKernel].TotalNanos(),
+         .copy_ns = work.by_role[Trace::Role::kCopy].TotalNanos(),
+         .collective_ns = work.by_role[Trace::Role::kCollective].TotalNanos()});
   }
   std::ranges::sort(rows, {}, [](const DeviceRow& row) {
     return std::tuple(-row.busy_ns, std::string_view(row.name));
@@ -59,7 +60,7 @@ std::vector<MemoryRow> MemoryRows(const Trace& trace, const Selection& selection
     if (!selection.tracks[event.track]) continue;
     MemoryRow& row = by_allocator[event.allocator];
     ++(event.freed ? row.frees : row.allocations);
-    if (!event.freed) AddSaturating(row.allocated_bytes, event.bytes);
+    if (!event.freed) trace::AddSaturating(row.allocated_bytes, event.bytes);
     row.peak_bytes = std::max(row.peak_bytes, event.bytes_in_use);
   }
   std::vector<MemoryRow> rows;
@@ -91,7 +92,7 @@ std::vector<OpenRow> OpenRows(const Trace& trace, const Selection& selection) {
 }
 
 std::vector<TreeRow> TreeRows(const Trace& trace, const Selection& selection) {
-  const std::vector<CallNode> nodes = BuildCallTree(trace, selection.tracks);
+  const std::vector<trace::CallNode> nodes = trace::BuildCallTree(trace, selection.tracks);
   std::vector<std::vector<std::size_t>> children(nodes.size());
   for (std::size_t i = nodes.size(); i-- > 1;) {
     if (selection.names[nodes[i].name] || !children[i].empty())
@@ -101,7 +102,7 @@ std::vector<TreeRow> TreeRows(const Trace& trace, const Selection& selection) {
   for (std::vector<std::size_t> pending = {0}; !pending.empty();) {
     const std::size_t index = pending.back();
     pending.pop_back();
-    const CallNode& node = nodes[index];
+    const trace::CallNode& node = nodes[index];
     if (index != 0) {
       rows.push_back({.depth = node.depth - 1,
                       .name = std::string(trace.strings[node.name]),
@@ -117,4 +118,4 @@ std::vector<TreeRow> TreeRows(const Trace& trace, const Selection& selection) {
   return rows;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -6,7 +6,7 @@
 
 #include "base/invalid_argument.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 // Whether `pattern` is found in text_at(i), for each i below `count`.
@@ -16,7 +16,8 @@ std::vector<bool> Matching(const std::string& pattern, std::size_t count, const 
   if (pattern.empty()) return matching;
   const RE2 expression(pattern, RE2::Quiet);
   if (!expression.ok())
-    throw InvalidArgument("'{}' is not a regular expression: {}", pattern, expression.error());
+    throw base::InvalidArgument("'{}' is not a regular expression: {}", pattern,
+                                expression.error());
   for (std::size_t i = 0; i < count; ++i) {
     const auto text = text_at(i);
     matching[i] = RE2::PartialMatch({text.data(), text.size()}, expression);
@@ -53,4 +54,4 @@ Selection::Selection(const Trace& trace, const ReportOptions& options)
       tracks(Matching(options.track_pattern, trace.tracks.size(),
                       [&](std::size_t i) { return TrackLabel(trace, trace.tracks[i]); })) {}
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -7,7 +7,7 @@
 #include "stepscope/report.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The names and tracks that a report's patterns choose.
 struct Selection {
@@ -22,4 +22,4 @@ struct Selection {
   std::vector<bool> tracks;                 ///< By index.
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -11,11 +11,11 @@
 namespace stepscope {
 namespace {
 
-using internal::Counted;
-using internal::MoreRows;
-using internal::TextTable;
-using internal::Time;
-using internal::Top;
+using internal::analysis::MoreRows;
+using internal::analysis::TextTable;
+using internal::analysis::Top;
+using internal::base::Counted;
+using internal::base::Time;
 
 std::string Share(std::int64_t part, double whole) {
   return fmt::format("{:.1f}%", 100 * static_cast<double>(part) / std::max(whole, 1.0));
@@ -25,24 +25,25 @@ std::string Summary(const Report& report, std::size_t width) {
   std::string counts =
       fmt::format("{} in {}", Counted(report.spans, "span"), Time(report.duration_ns));
   if (report.unfinished != 0) counts += fmt::format(", and {} unfinished", report.unfinished);
-  std::string text = internal::Wrapped(
+  std::string text = internal::base::Wrapped(
       report.format.empty() ? counts : counts + " (" + report.format + ")", width);
   if (const ReportRow& steps = report.steps; steps.count != 0) {
-    text +=
-        internal::Wrapped(fmt::format("{}: mean {}, p50 {}, p99 {}, max {}",
-                                      Counted(steps.count, "step"), Time(steps.mean_ns()),
-                                      Time(steps.p50_ns), Time(steps.p99_ns), Time(steps.max_ns)),
-                          width);
+    text += internal::base::Wrapped(
+        fmt::format("{}: mean {}, p50 {}, p99 {}, max {}", Counted(steps.count, "step"),
+                    Time(steps.mean_ns()), Time(steps.p50_ns), Time(steps.p99_ns),
+                    Time(steps.max_ns)),
+        width);
   }
   if (report.overwritten != 0) {
-    text += internal::Wrapped(fmt::format("the flight recorder had overwritten {} before these",
-                                          Counted(report.overwritten, "event")),
-                              width);
+    text +=
+        internal::base::Wrapped(fmt::format("the flight recorder had overwritten {} before these",
+                                            Counted(report.overwritten, "event")),
+                                width);
   }
   for (const std::string& trigger : report.triggers)
-    text += internal::Wrapped("saved because " + trigger, width);
+    text += internal::base::Wrapped("saved because " + trigger, width);
   for (const std::string& warning : report.warnings)
-    text += internal::Wrapped("warning: " + warning, width);
+    text += internal::base::Wrapped("warning: " + warning, width);
   return text;
 }
 
@@ -76,7 +77,7 @@ std::string Durations(const std::vector<ReportRow>& rows, std::string_view headi
 
 std::string Tree(const std::vector<TreeRow>& tree, const ReportView& view) {
   TextTable table({{"total"}, {"self"}, {"count"}}, "call tree");
-  const std::vector<const TreeRow*> shown = internal::TopOfTree(tree, view.top);
+  const std::vector<const TreeRow*> shown = internal::analysis::TopOfTree(tree, view.top);
   for (const TreeRow* row : shown)
     table.AddRow({Time(row->total_ns), Time(row->self_ns), std::to_string(row->count)}, row->name,
                  2 * row->depth);
@@ -103,7 +104,7 @@ std::string LayerTimes(const std::vector<LayerRow>& layers, const ReportView& vi
   if (layers.empty()) return {};
   TextTable table({{"forward"}, {"backward"}, {"backward/forward", 24}}, "layer");
   for (const LayerRow& row : Top(layers, view.top)) {
-    const double ratio = internal::Fraction(row.backward_ns, row.forward_ns);
+    const double ratio = internal::analysis::Fraction(row.backward_ns, row.forward_ns);
     table.AddRow({Time(row.forward_ns), Time(row.backward_ns),
                   row.forward_ns == 0 ? "" : fmt::format("{:.1f}x", ratio)},
                  row.name);
@@ -115,8 +116,9 @@ std::string Memory(const std::vector<MemoryRow>& memory, const ReportView& view)
   if (memory.empty()) return {};
   TextTable table({{"peak"}, {"allocated"}, {"allocations"}, {"frees", 12}}, "memory allocator");
   for (const MemoryRow& row : Top(memory, view.top)) {
-    table.AddRow({internal::FormatBytes(row.peak_bytes), internal::FormatBytes(row.allocated_bytes),
-                  std::to_string(row.allocations), std::to_string(row.frees)},
+    table.AddRow({internal::base::FormatBytes(row.peak_bytes),
+                  internal::base::FormatBytes(row.allocated_bytes), std::to_string(row.allocations),
+                  std::to_string(row.frees)},
                  row.allocator);
   }
   return "\n" + table.ToText(view.width) + MoreRows(memory.size(), Top(memory, view.top).size());
@@ -124,7 +126,8 @@ std::string Memory(const std::vector<MemoryRow>& memory, const ReportView& view)
 
 }  // namespace
 
-std::string internal::OpenRowsText(const std::vector<OpenRow>& open, const ReportView& view) {
+std::string internal::analysis::OpenRowsText(const std::vector<OpenRow>& open,
+                                             const ReportView& view) {
   TextTable table({{"open for"}}, "what each thread was inside at the end");
   const std::span<const OpenRow> shown = Top(open, 3 * view.top);
   for (const OpenRow& row : shown) {
@@ -136,7 +139,7 @@ std::string internal::OpenRowsText(const std::vector<OpenRow>& open, const Repor
 
 std::string ToText(const Report& report, const ReportView& view) {
   return Summary(report, view.width) +
-         (report.open.empty() ? "" : "\n" + internal::OpenRowsText(report.open, view)) +
+         (report.open.empty() ? "" : "\n" + internal::analysis::OpenRowsText(report.open, view)) +
          (report.tree.empty() ? Durations(report.rows, "name", true, view)
                               : Tree(report.tree, view)) +
          LayerTimes(report.layers, view) + Devices(report.devices, view) +

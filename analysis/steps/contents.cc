@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::uint32_t kNoSpan = UINT32_MAX;
@@ -93,14 +93,14 @@ void ContentsReader::AddTrack(std::uint32_t track, const Window& window) {
 
 void ContentsReader::AddFlowTargets(const Window& window) {
   const std::vector<Trace::Flow>& flows = trace_->flows;
-  if (flows_.size() != flows.size()) flows_ = BindFlows(*trace_);
+  if (flows_.size() != flows.size()) flows_ = trace::BindFlows(*trace_);
   std::set<std::pair<std::uint32_t, std::size_t>> targets;
   for (auto flow = std::ranges::lower_bound(flows, window.start_ns, {},
                                             [](const Trace::Flow& f) { return f.from.time_ns; });
        flow != flows.end() && flow->from.time_ns < window.end_ns; ++flow) {
-    const FlowBinding& to = flows_[static_cast<std::size_t>(flow - flows.begin())].to;
+    const trace::FlowBinding& to = flows_[static_cast<std::size_t>(flow - flows.begin())].to;
     if (flow->from.track == window.track && flow->to.track != window.track &&
-        to.kind == FlowBinding::Kind::kSpan)
+        to.kind == trace::FlowBinding::Kind::kSpan)
       targets.emplace(flow->to.track, to.index);
   }
   std::pair<std::uint32_t, std::size_t> next(0, 0);  // one target may lie inside another
@@ -146,10 +146,11 @@ void ContentsReader::AddSpan(const Trace::Span& span, std::uint32_t track, const
   const Trace::Span clipped{
       .start_ns = piece.start_ns, .duration_ns = piece.duration_ns(), .args = {}};
   // Left out at the top of its own thread, a wrapper's time would pass for untraced.
-  if (piece.activity == Activity::kPlumbing &&
+  if (piece.activity == importers::Activity::kPlumbing &&
       (!own || (open_.size() > 1 && pieces[open_[1].piece].end_ns > piece.start_ns)))
     return;
-  for (; open_.size() > 1 && !Holds(pieces[open_.back().piece].end_ns, clipped); open_.pop_back())
+  for (; open_.size() > 1 && !trace::Holds(pieces[open_.back().piece].end_ns, clipped);
+       open_.pop_back())
     cover(open_.back(), pieces[open_.back().piece].end_ns);
   cover(open_.back(), piece.end_ns);
 
@@ -157,11 +158,12 @@ void ContentsReader::AddSpan(const Trace::Span& span, std::uint32_t track, const
   if (piece.parent != Piece::kOutermost) {
     Piece& outer = pieces[piece.parent];
     outer.leaf = false;
-    if (outer.activity != Activity::kWork && outer.activity != Activity::kPlumbing)
+    if (outer.activity != importers::Activity::kWork &&
+        outer.activity != importers::Activity::kPlumbing)
       piece.activity = outer.activity;
   }
   open_.push_back({.piece = static_cast<std::uint32_t>(pieces.size()), .covered_until_ns = 0});
   pieces.push_back(piece);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

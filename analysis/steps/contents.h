@@ -11,7 +11,7 @@
 #include "stepscope/trace.h"
 #include "trace/nesting.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 enum class Side : std::uint8_t { kOwnThread, kOtherThread, kDevice };
 
@@ -27,7 +27,8 @@ struct Piece {
   std::uint32_t parent = kOutermost;  ///< An earlier piece.
   StringId name = 0;                  ///< Of SharedNames.
   Side side = Side::kOwnThread;
-  Activity activity = Activity::kWork;  ///< Work inside a wait, say, is part of that wait.
+  importers::Activity activity =
+      importers::Activity::kWork;  ///< Work inside a wait, say, is part of that wait.
   bool leaf = true;
 
   [[nodiscard]] std::int64_t duration_ns() const { return end_ns - start_ns; }
@@ -52,7 +53,7 @@ class ContentsReader {
   const Contents& Read(const WorkerSteps& owner, const Window& window);
 
   [[nodiscard]] const Trace& trace() const { return *trace_; }
-  [[nodiscard]] const Activities& activities() const { return activities_; }
+  [[nodiscard]] const importers::Activities& activities() const { return activities_; }
   [[nodiscard]] const SharedNames& names() const { return names_; }
 
  private:
@@ -73,15 +74,15 @@ class ContentsReader {
   const std::vector<std::uint32_t>& OuterSpans(std::uint32_t track);
 
   const Trace* trace_;
-  Activities activities_;
+  importers::Activities activities_;
   SharedNames names_;
   /// Each worker's tracks, by the bits in their length and then by start.
   std::vector<std::map<int, std::vector<Life>>> lives_;
   std::vector<std::vector<std::uint32_t>> outer_spans_;
-  std::vector<BoundFlow> flows_;
+  std::vector<trace::BoundFlow> flows_;
 
   Contents contents_;
   std::vector<Open> open_;  // the track itself first
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

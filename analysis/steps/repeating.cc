@@ -9,7 +9,7 @@
 #include "analysis/steps/steps.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::size_t kLeastRepeats = 3;
@@ -52,7 +52,7 @@ class Finder {
       Repeating loop = LargestLoop(levels);
       const std::vector<std::int64_t> durations_ns = DurationsOf(loop.steps);
       std::int64_t total_ns = 0;
-      for (const std::int64_t ns : durations_ns) AddSaturating(total_ns, ns);
+      for (const std::int64_t ns : durations_ns) trace::AddSaturating(total_ns, ns);
       // A compiler's passes repeat too, but are nothing like each other.
       if (Median(durations_ns) > 0 && LogSpread(durations_ns) < 1) {
         if (total_ns > thread_ns / 2) return loop;
@@ -74,7 +74,7 @@ class Finder {
     for (const Level& level : levels) {
       for (const auto& [name, tally] : level.by_name) {
         by_name[name].count += tally.count;
-        AddSaturating(by_name[name].total_ns, tally.total_ns);
+        trace::AddSaturating(by_name[name].total_ns, tally.total_ns);
       }
     }
     std::erase_if(by_name, [](const auto& entry) { return entry.second.count < kLeastRepeats; });
@@ -97,8 +97,8 @@ class Finder {
       level.spans.push_back(&span);
       Tally& tally = level.by_name[names_.IdOf(span.name)];
       ++tally.count;
-      AddSaturating(tally.total_ns, span.duration_ns);
-      AddSaturating(level.total_ns, span.duration_ns);
+      trace::AddSaturating(tally.total_ns, span.duration_ns);
+      trace::AddSaturating(level.total_ns, span.duration_ns);
     }
     return level;
   }
@@ -146,7 +146,7 @@ class Finder {
     };
     std::int64_t turns_ns = 0;
     for (const auto& [name, tally] : level.by_name)
-      AddSaturating(turns_ns, in_turn(name) ? tally.total_ns : 0);
+      trace::AddSaturating(turns_ns, in_turn(name) ? tally.total_ns : 0);
     const bool by_turns = turns >= kLeastRepeats && (turns != found->second.count ||
                                                      found->second.total_ns < turns_ns / 10 * 9);
 
@@ -174,4 +174,4 @@ class Finder {
 
 std::optional<Repeating> FindRepeatingSpan(const Trace& trace) { return Finder(trace).Find(); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

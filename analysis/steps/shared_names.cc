@@ -7,7 +7,7 @@
 
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 constexpr std::size_t kLeastNames = 4;
@@ -46,7 +46,7 @@ SharedNames::SharedNames(const Trace& trace, std::size_t steps, std::size_t work
   std::iota(ids_.begin(), ids_.end(), 0);
   if (steps < kLeastNames * workers) return;
   std::vector<std::uint32_t> uses(ids_.size());
-  ForEachSpan(trace, [&](const Trace::Span& span) { ++uses[span.name]; });
+  trace::ForEachSpan(trace, [&](const Trace::Span& span) { ++uses[span.name]; });
 
   std::vector<StringId> pattern_of(ids_.size());
   std::vector<std::size_t> names_with(1);  // by pattern
@@ -63,4 +63,4 @@ SharedNames::SharedNames(const Trace& trace, std::size_t steps, std::size_t work
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -7,7 +7,7 @@
 #include "analysis/steps/steps.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// Gives one name to the spans that have a new one in each step, such as "batch 17" and "batch 18",
 /// so that steps can be compared. "layer 1" and "layer 2", which every step has, stay apart.
@@ -35,4 +35,4 @@ class SharedNames {
   StringTable patterns_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 template <typename Number>
@@ -74,4 +74,4 @@ std::size_t LeadingSlowSteps(std::span<const std::int64_t> durations_ns, std::in
       durations_ns.begin());
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// The middle value, or the mean of the two middle ones. 0 if there are none.
 std::int64_t Median(std::vector<std::int64_t> values);
@@ -22,4 +22,4 @@ std::int64_t SlowLimit(std::vector<std::int64_t> durations_ns, double factor = 0
 /// How many steps at the start are all past `limit_ns`.
 std::size_t LeadingSlowSteps(std::span<const std::int64_t> durations_ns, std::int64_t limit_ns);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

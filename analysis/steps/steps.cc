@@ -10,7 +10,7 @@
 #include "trace/busy_time.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 namespace {
 
 struct Found {
@@ -26,7 +26,7 @@ struct NumberedName {
 // "ProfilerStep" and 7 of "ProfilerStep#7".
 NumberedName SplitNumber(std::string_view name) {
   const std::string_view digits = name.substr(name.find_last_not_of("0123456789") + 1);
-  const std::optional<std::int64_t> number = ParseInteger(digits);
+  const std::optional<std::int64_t> number = importers::ParseInteger(digits);
   if (!number) return {.stem = name, .number = {}};
   name.remove_suffix(digits.size());
   name = name.substr(0, name.find_last_not_of(" #_-:/.=") + 1);
@@ -47,8 +47,8 @@ std::vector<Found> MarkedSteps(const Trace& trace) {
   for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
     for (const Trace::Span& span : trace.tracks[track].spans) {
       if (span.role != Trace::Role::kStep) continue;
-      const std::int64_t number =
-          IntegerArg(trace, span.args, Trace::kStepNumberKey).value_or(std::ssize(found));
+      const std::int64_t number = importers::IntegerArg(trace, span.args, Trace::kStepNumberKey)
+                                      .value_or(std::ssize(found));
       found.push_back({.window = WindowOf(span, track, number), .series = {}});
       auto& only = only_number.try_emplace(span.name, number).first->second;
       if (only != number) only.reset();
@@ -89,7 +89,7 @@ std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
       add(async.span, async.begin_track, numbered);
   }
   if (found.empty()) {
-    throw InvalidArgument("no span is called '{}'; `stepscope report` lists the names", name);
+    throw base::InvalidArgument("no span is called '{}'; `stepscope report` lists the names", name);
   }
   std::ranges::stable_sort(found, {}, [](const Found& step) { return step.window.start_ns; });
   std::unordered_map<std::uint32_t, std::int64_t> counts;  // by process
@@ -97,7 +97,7 @@ std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
     const std::int64_t place = counts[trace.tracks[window.track].process]++;
     const auto in_name =
         numbered ? SplitNumber(trace.strings[window.span->name]).number : std::nullopt;
-    window.number = IntegerArg(trace, window.span->args, Trace::kStepNumberKey)
+    window.number = importers::IntegerArg(trace, window.span->args, Trace::kStepNumberKey)
                         .value_or(in_name.value_or(place));
   }
   return found;
@@ -124,18 +124,19 @@ std::map<std::uint32_t, std::size_t> AssignWorkers(const Trace& trace,
                                                    std::vector<Worker>& workers) {
   std::map<std::uint32_t, std::size_t> by_process;
   for (const Found& step : found) by_process.try_emplace(trace.tracks[step.window.track].process);
-  std::map<decltype(GroupOf({})), std::optional<std::size_t>> by_group;
+  std::map<decltype(trace::GroupOf({})), std::optional<std::size_t>> by_group;
   for (auto& [index, worker] : by_process) {
     worker = workers.size();
     workers.push_back(NewWorker(trace, trace.processes[index], std::ssize(workers)));
-    const auto [entry, added] = by_group.try_emplace(GroupOf(trace.processes[index]), worker);
+    const auto [entry, added] =
+        by_group.try_emplace(trace::GroupOf(trace.processes[index]), worker);
     if (!added) entry->second.reset();
   }
   for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
     const std::uint32_t process = trace.tracks[track].process;
     const auto own = by_process.find(process);
     const std::optional<std::size_t> worker =
-        own != by_process.end() ? own->second : by_group[GroupOf(trace.processes[process])];
+        own != by_process.end() ? own->second : by_group[trace::GroupOf(trace.processes[process])];
     if (worker || workers.size() == 1) AddTrack(trace, track, workers[worker.value_or(0)]);
   }
   return by_process;
@@ -192,7 +193,7 @@ Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
       continue;
     }
     draft.by_worker[worker_of.at(trace.tracks[window.track].process)].push_back(window);
-    AddSaturating(draft.total_ns, window.duration_ns());
+    trace::AddSaturating(draft.total_ns, window.duration_ns());
     ++draft.count;
     auto& [until_ns, outer] = outermost[window.track];
     if (outer == nullptr || window.end_ns > until_ns) {
@@ -244,7 +245,7 @@ Steps WholeTrace(const Trace& trace) {
   std::pair<bool, std::int64_t> busiest(false, -1);
   for (const std::uint32_t index : worker.tracks) {
     const Trace::Track& track = trace.tracks[index];
-    BusyTime busy;
+    trace::BusyTime busy;
     for (const Trace::Span& span : track.spans) {
       busy.Add(span);
       whole.end_ns = std::max(whole.end_ns, span.end_ns());
@@ -274,4 +275,4 @@ std::vector<std::int64_t> DurationsOf(const std::vector<Window>& windows) {
   return durations_ns;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -11,7 +11,7 @@
 #include "stepscope/step_source.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::analysis {
 
 /// A stretch of one thread's time: a step, or the gap before one.
 struct Window {
@@ -74,4 +74,4 @@ std::optional<Window> GapBefore(const WorkerSteps& owner, std::size_t index);
 
 std::vector<std::int64_t> DurationsOf(const std::vector<Window>& windows);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::analysis

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 // CLI11's own conversions take "-1" for a large unsigned number, and "010" for eight.
 CLI::Validator WholeNumber(std::int64_t least, std::int64_t most) {
@@ -61,4 +61,4 @@ void AddProfileOutputs(CLI::App& command, TraceOutputs& outputs) {
   AddNumber(command, "--top", outputs.top, "Rows of each table to show; 0 for all", WholeNumber(0));
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -13,7 +13,7 @@
 #include "base/errors.h"
 #include "cli/commands.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 /// Each adds some commands. Those that have an exit status of their own leave it in `status`.
 void AddRuntimeCommands(CLI::App& app);
@@ -43,7 +43,7 @@ template <typename Value, typename Parse>
 CLI::Option* AddParsed(CLI::App& command, const std::string& flag, const std::string& type,
                        Value& value, Parse parse, const std::string& help) {
   const auto set = [&value, parse, flag](const std::string& text) {
-    value = internal::WithContext([&] { return flag; }, [&] { return parse(text); });
+    value = base::WithContext([&] { return flag; }, [&] { return parse(text); });
   };
   return command.add_option_function<std::string>(flag, set, help)->type_name(type);
 }
@@ -77,4 +77,4 @@ void AddDestinations(CLI::App& command, TraceOutputs& outputs);
 void AddTraceOutputs(CLI::App& command, TraceOutputs& outputs);
 void AddProfileOutputs(CLI::App& command, TraceOutputs& outputs);
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -1,11 +1,11 @@
 #include "base/quantities.h"
 #include "cli/flags/flags.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 namespace {
 
-using internal::ParseDuration;
-using internal::ParseSize;
+using base::ParseDuration;
+using base::ParseSize;
 
 void AddConnection(CLI::App& command, Connection& connection) {
   CLI::App& group = *command.add_option_group("Connection");
@@ -95,4 +95,4 @@ void AddLiveCommands(CLI::App& app, int& status) {
   AddMonitor(app);
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

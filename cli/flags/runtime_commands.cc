@@ -1,12 +1,11 @@
-#include "cli/runtime_commands.h"
-
 #include "base/quantities.h"
 #include "cli/flags/flags.h"
+#include "cli/runtime/commands.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 namespace {
 
-using internal::ParseSize;
+using base::ParseSize;
 
 void AddServing(CLI::App& command, Serving& serving) {
   CLI::App& group = *command.add_option_group("Serving");
@@ -123,4 +122,4 @@ void AddRuntimeCommands(CLI::App& app) {
   AddOps(app);
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

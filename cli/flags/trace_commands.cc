@@ -4,11 +4,11 @@
 #include "base/quantities.h"
 #include "cli/flags/flags.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 namespace {
 
-using internal::ParseDuration;
-using internal::ParseSize;
+using base::ParseDuration;
+using base::ParseSize;
 
 // "7", "7-9" or "7-", as the first and the last.
 std::pair<std::int64_t, std::int64_t> ParseStepRange(std::string_view text) {
@@ -20,8 +20,8 @@ std::pair<std::int64_t, std::int64_t> ParseStepRange(std::string_view text) {
     if (++parsed.ptr != text.end()) parsed = std::from_chars(parsed.ptr, text.end(), last);
   }
   if (parsed.ec != std::errc() || parsed.ptr != text.end() || last < first) {
-    throw internal::InvalidArgument("'{}' is not a step or a range of steps such as 7, 7-9 or 7-",
-                                    text);
+    throw base::InvalidArgument("'{}' is not a step or a range of steps such as 7, 7-9 or 7-",
+                                text);
   }
   return {first, last};
 }
@@ -98,7 +98,7 @@ void AddExplain(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("explain", "Say which step was slow, and why");
   auto& options = OptionsOf<ExplainCommandOptions>(command);
   AddStepName(command, options.explain.step_name);
-  AddParsed(command, "--slow", "FACTOR", options.explain.slow_factor, internal::ParseFactor,
+  AddParsed(command, "--slow", "FACTOR", options.explain.slow_factor, base::ParseFactor,
             "Call a step slow past this many times the median, as in 1.2x");
   AddTop(command, options.top, "Slow steps to show; 0 for all");
   AddFormats(command, options.format, {});
@@ -114,9 +114,9 @@ void AddDiff(CLI::App& app, int& status) {
       ->type_name("TRACE")
       ->required();
   command.add_option("--new", options.changed, "The runs after it")->type_name("TRACE")->required();
-  AddParsed(command, "--threshold", "SHARE=5%", options.diff.threshold, internal::ParseShare,
+  AddParsed(command, "--threshold", "SHARE=5%", options.diff.threshold, base::ParseShare,
             "The least change that matters");
-  AddParsed(command, "--noise", "SHARE=5%", options.diff.assumed_noise, internal::ParseShare,
+  AddParsed(command, "--noise", "SHARE=5%", options.diff.assumed_noise, base::ParseShare,
             "How much identical runs differ, until the runs show it");
   AddStepName(command, options.step_name);
   AddTop(command, options.top, "Rows of each table to show; 0 for all");
@@ -142,4 +142,4 @@ void AddTraceCommands(CLI::App& app, int& status) {
   AddConvert(app);
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

@@ -11,7 +11,7 @@
 #include "stepscope/model.h"
 #include "stepscope/saved_model.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 namespace {
 
 using Inputs = std::map<std::string, SavedModel::Port>;
@@ -31,14 +31,13 @@ void SetShapes(const ModelCommandOptions& options, const Inputs& inputs, Model& 
     if (std::ranges::count(*sizes, kUnknownSize) == 0) model.SetShape(input.tensor, *sizes);
   }
   for (const std::string& flag : options.shapes)
-    internal::WithContext([&] { return "--shape " + flag; },
-                          [&] { SetShape(flag, inputs, model); });
+    base::WithContext([&] { return "--shape " + flag; }, [&] { SetShape(flag, inputs, model); });
 }
 
 Model LoadModel(const ModelCommandOptions& options) {
   if (!SavedModel::IsAt(options.graph)) {
     if (!options.signature.empty() || options.batch != 0)
-      throw internal::InvalidArgument("--signature and --batch are for a SavedModel; use --shape");
+      throw base::InvalidArgument("--signature and --batch are for a SavedModel; use --shape");
     Model model = Model::Load(options.graph);
     SetShapes(options, {}, model);
     return model;
@@ -70,7 +69,7 @@ ModelOptions ChooseOptions(const ModelCommandOptions& command, bool has_runs) {
 // On a terminal the warnings come last, where a long table does not scroll them away.
 template <typename Result>
 void Print(Result result, const ModelCommandOptions& options) {
-  if (!options.proto.empty()) internal::WriteFile(options.proto, ToProto(result));
+  if (!options.proto.empty()) base::WriteFile(options.proto, ToProto(result));
   const std::vector<std::string> warnings = result.warnings;
   const bool is_json = options.format == OutputFormat::kJson;
   if (!is_json && OutputIsTerminal()) result.warnings.clear();
@@ -85,7 +84,7 @@ void AnalyzeModel(const ModelCommandOptions& options) {
   if (!options.timeline.empty()) FormatForPath(options.timeline);
   for (const std::string& path :
        {options.proto, options.timeline, options.pprof, options.profile}) {
-    if (!path.empty()) internal::CheckWritable(path);
+    if (!path.empty()) base::CheckWritable(path);
   }
 
   // Never destroyed: the process ends next, and freeing a large model takes a fifth of its time.
@@ -102,8 +101,8 @@ void AnalyzeModel(const ModelCommandOptions& options) {
   }
   if (options.advise) return Print(model.Advise(), options);
   ModelReport report = model.Show(view);
-  if (!options.pprof.empty()) internal::WriteFile(options.pprof, ToPprof(report));
+  if (!options.pprof.empty()) base::WriteFile(options.pprof, ToPprof(report));
   Print(std::move(report), options);
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

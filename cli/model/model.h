@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "stepscope/model_report.h"
 
-namespace stepscope::cli {
+namespace stepscope::internal::cli {
 
 struct ModelCommandOptions {
   std::string graph;
@@ -30,4 +30,4 @@ struct ModelCommandOptions {
 };
 void AnalyzeModel(const ModelCommandOptions& options);
 
-}  // namespace stepscope::cli
+}  // namespace stepscope::internal::cli

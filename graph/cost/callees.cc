@@ -11,7 +11,7 @@
 #include "graph/nodes.h"
 #include "graph/order.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 using Signatures = std::map<std::string, OpDef, std::less<>>;
@@ -121,4 +121,4 @@ std::shared_ptr<const FunctionBody> Callees::Find(const FunctionRef& function,
   return entry->second;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

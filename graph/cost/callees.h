@@ -9,7 +9,7 @@
 #include "graph/function.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 struct Call {
   enum class Kind : std::uint8_t { kPlain, kBranch, kLoopCondition, kLoopBody };
@@ -36,4 +36,4 @@ class Callees {
   std::unordered_map<std::string, std::shared_ptr<const FunctionBody>> by_key_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

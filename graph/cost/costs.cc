@@ -12,7 +12,7 @@
 #include "graph/nodes.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 // Under TensorFlow's numbers; 0 for strings, handles and the like.
@@ -42,13 +42,13 @@ Edges EdgesOf(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     std::vector<Endpoint>& sources = edges.emplace_back();
     sources.reserve(node.inputs.size() + node.control_inputs.size());
-    WithContext([&] { return Describe(node); },
-                [&] {
-                  for (const TensorName& name : node.inputs)
-                    sources.push_back(FindEndpoint(graph, name, "input"));
-                  for (const std::string& name : node.control_inputs)
-                    sources.push_back(FindEndpoint(graph, {.node = name}, "control input"));
-                });
+    base::WithContext([&] { return Describe(node); },
+                      [&] {
+                        for (const TensorName& name : node.inputs)
+                          sources.push_back(FindEndpoint(graph, name, "input"));
+                        for (const std::string& name : node.control_inputs)
+                          sources.push_back(FindEndpoint(graph, {.node = name}, "control input"));
+                      });
   }
   return edges;
 }
@@ -273,10 +273,10 @@ class Estimator {
       const std::size_t output = given->first.second;
       if (output == 0 && outputs.empty()) outputs.emplace_back();
       if (output >= outputs.size())
-        throw InvalidArgument("{} has no output {}", Describe(*cost.node), output);
+        throw base::InvalidArgument("{} has no output {}", Describe(*cost.node), output);
       if (!outputs[output].shape.Admits(given->second)) {
-        throw InvalidArgument("{} has shape {}, which cannot be {}", Describe(*cost.node),
-                              ToString(outputs[output].shape), ToString(given->second));
+        throw base::InvalidArgument("{} has shape {}, which cannot be {}", Describe(*cost.node),
+                                    ToString(outputs[output].shape), ToString(given->second));
       }
       outputs[output].shape = {given->second};
     }
@@ -329,4 +329,4 @@ GraphCosts EstimateCosts(const Graph& graph, const ShapeHints& hints) {
   return Estimator(graph, hints).Estimate();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -13,7 +13,7 @@
 #include "stepscope/api.h"
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// Why a node that does arithmetic has no count of it. Profile files store the numbers.
 enum class Uncounted : std::uint8_t { kNo, kNoFormula, kUnknownShape, kNotEntered, kNotInOpLog };
@@ -61,4 +61,4 @@ struct ShapeHints {
 /// Throws Error for an input that is not in the graph, or a given shape that does not suit it.
 STEPSCOPE_API GraphCosts EstimateCosts(const Graph& graph, const ShapeHints& hints);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -9,11 +9,11 @@
 #include "graph/nodes.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 const Shape& SizesOf(const Facts& facts) {
-  if (!facts.shape.sizes) throw InvalidArgument("a rank is unknown");
+  if (!facts.shape.sizes) throw base::InvalidArgument("a rank is unknown");
   return *facts.shape.sizes;
 }
 
@@ -223,7 +223,7 @@ void FactsContext::SetOutputShape(std::size_t output, const Shape& shape) {
 }
 
 Shape FactsContext::Integers(std::size_t input) const {
-  if (!HasAllValues(inputs_[input])) throw InvalidArgument("an input's elements are unknown");
+  if (!HasAllValues(inputs_[input])) throw base::InvalidArgument("an input's elements are unknown");
   return inputs_[input].values.value_or(Shape{});
 }
 
@@ -259,4 +259,4 @@ std::optional<std::int64_t> CountFlops(const CheckedNode& node, std::span<const 
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

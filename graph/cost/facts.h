@@ -9,7 +9,7 @@
 
 #include "stepscope/graph.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// Among Facts::values, an element that only a run would tell.
 inline constexpr std::int64_t kUnknownValue = std::numeric_limits<std::int64_t>::min();
@@ -59,4 +59,4 @@ std::vector<Facts> InferFacts(const Node& node, const std::optional<CheckedNode>
 std::optional<std::int64_t> CountFlops(const CheckedNode& node, std::span<const Facts> inputs,
                                        std::span<Facts> outputs);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -10,7 +10,7 @@
 #include "graph/ops/geometry.h"
 #include "graph/signature.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 // Names between spaces. One that ends in a star stands for all that start so.
@@ -42,7 +42,7 @@ Shape PerAxis(const ShapeContext& context, std::string_view name, std::size_t ra
   const AttrValue* const attr = context.node().FindAttr(name);
   Shape values = attr == nullptr ? Shape::Filled(rank, 1) : attr->AsInts();
   if (values.size() != rank || std::ranges::min(values) < 1)
-    throw InvalidArgument("'{}' must be {} sizes", name, rank);
+    throw base::InvalidArgument("'{}' must be {} sizes", name, rank);
   return values;
 }
 
@@ -54,7 +54,7 @@ Shape Slid(const ShapeContext& context, const Shape& window, std::string_view di
   const bool same = context.Attr("padding").AsString() == "SAME";
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == kUnknownSize) continue;
-    if (window[axis] < 1) throw InvalidArgument("its window is empty or unknown");
+    if (window[axis] < 1) throw base::InvalidArgument("its window is empty or unknown");
     const std::int64_t lost = same ? 0 : MultiplySizes(window[axis] - 1, dilations[axis]);
     shape[axis] = shape[axis] <= lost ? 0 : ((shape[axis] - lost - 1) / strides[axis]) + 1;
   }
@@ -92,7 +92,7 @@ void VolumePoolShape(ShapeContext& context) {
 void ResizeShape(ShapeContext& context) {
   const Shape& images = InputOfRank(context, 0, 4);
   const Shape size = SizesIn(context, 1);
-  if (size.size() != 2) throw InvalidArgument("its size must be a height and a width");
+  if (size.size() != 2) throw base::InvalidArgument("its size must be a height and a width");
   context.SetOutputShape(0, {images[0], size[0], size[1], images[3]});
 }
 
@@ -233,4 +233,4 @@ bool HasFlopFormula(std::string_view op) {
   return definition != nullptr && definition->flops != nullptr;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

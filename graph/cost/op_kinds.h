@@ -9,7 +9,7 @@
 #include "stepscope/api.h"
 #include "stepscope/op_def.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// An op of the registry, or one that is defined only for its shapes and FLOPs, or null.
 const OpDef* FindCostedOp(std::string_view name);
@@ -37,4 +37,4 @@ ShapeRule ShapeRuleOf(std::string_view op);
 /// The input whose elements are the sizes of the op's output, if it has one.
 std::optional<std::size_t> InputThatHoldsShape(std::string_view op);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -7,7 +7,7 @@
 #include "graph/inference.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 constexpr std::int64_t kMaxValues = 64;
@@ -265,4 +265,4 @@ void FoldValues(const FactsContext& context, std::span<const Facts> inputs,
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

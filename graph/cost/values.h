@@ -5,11 +5,11 @@
 
 #include "graph/cost/facts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 /// Sets the values of the outputs where it can, after the shape function has run. Throws Error if
 /// the inputs do not suit the op.
 void FoldValues(const FactsContext& context, std::span<const Facts> inputs,
                 std::span<Facts> outputs);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

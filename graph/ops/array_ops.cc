@@ -6,7 +6,7 @@
 #include "graph/ops/families.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 void SetAllOutputs(ShapeContext& context, const Shape& shape) {
@@ -16,11 +16,11 @@ void SetAllOutputs(ShapeContext& context, const Shape& shape) {
 void ConstShape(ShapeContext& context) {
   const TensorLiteral& value = context.Attr("value").AsTensor();
   if (value.dtype != context.node().outputs()[0].dtype) {
-    throw InvalidArgument("its value is {}, not {}", ToString(value.dtype),
-                          ToString(context.node().outputs()[0].dtype));
+    throw base::InvalidArgument("its value is {}, not {}", ToString(value.dtype),
+                                ToString(context.node().outputs()[0].dtype));
   }
   if (!value.shape.empty() && std::ranges::min(value.shape) < 0) {
-    throw InvalidArgument("its value has shape {}", ToString(value.shape));
+    throw base::InvalidArgument("its value has shape {}", ToString(value.shape));
   }
   context.SetOutputShape(0, value.shape);
 }
@@ -41,7 +41,7 @@ void ReshapeShape(ShapeContext& context) {
   const Shape& input = context.InputShape(0);
   Shape wanted = context.Integers(1);
   const auto refuse = [&] {
-    return InvalidArgument("cannot reshape {} to {}", ToString(input), ToString(wanted));
+    return base::InvalidArgument("cannot reshape {} to {}", ToString(input), ToString(wanted));
   };
   if (std::ranges::count(wanted, -1) > 1 || (!wanted.empty() && std::ranges::min(wanted) < -1)) {
     throw refuse();
@@ -78,7 +78,7 @@ void SqueezeShape(ShapeContext& context) {
     if (axes.empty() ? input[axis] != 1 : std::ranges::count(axes, axis) == 0) {
       output.push_back(input[axis]);
     } else if (!MayBeEqual(input[axis], 1)) {
-      throw InvalidArgument("cannot squeeze axis {} of {}", axis, ToString(input));
+      throw base::InvalidArgument("cannot squeeze axis {} of {}", axis, ToString(input));
     }
   }
   context.SetOutputShape(0, output);
@@ -107,7 +107,7 @@ void OneHotShape(ShapeContext& context) {
   for (std::size_t i = 1; i < 4; ++i) InputOfRank(context, i, 0);
   const Shape& indices = context.InputShape(0);
   const std::int64_t axis = context.Attr("axis").AsInt();
-  if (axis < -1) throw InvalidArgument("its axis must be -1 or more, not {}", axis);
+  if (axis < -1) throw base::InvalidArgument("its axis must be -1 or more, not {}", axis);
   context.SetOutputShape(
       0, indices.WithInserted(CheckedAxis(axis, indices.rank() + 1), SizesIn(context, 1)[0]));
 }
@@ -122,8 +122,8 @@ void ConcatShape(ShapeContext& context) {
     const Shape& next = context.InputShape(i);
     if (next.size() != first.size() ||
         !std::ranges::equal(next.Without(axis), others, MayBeEqual)) {
-      throw InvalidArgument("cannot join {} and {} along axis {}", ToString(first), ToString(next),
-                            axis);
+      throw base::InvalidArgument("cannot join {} and {} along axis {}", ToString(first),
+                                  ToString(next), axis);
     }
     others = Merge(others, next.Without(axis));
     total = AddSizes(total, next[axis]);
@@ -150,8 +150,8 @@ void UnpackShape(ShapeContext& context) {
   const Shape& input = context.InputShape(0);
   const std::int64_t axis = CheckedAxis(context.Attr("axis").AsInt(), input.rank());
   if (!MayBeEqual(input[axis], context.Attr("num").AsInt())) {
-    throw InvalidArgument("axis {} of {} is not of size {}", axis, ToString(input),
-                          context.output_count());
+    throw base::InvalidArgument("axis {} of {} is not of size {}", axis, ToString(input),
+                                context.output_count());
   }
   SetAllOutputs(context, input.Without(axis));
 }
@@ -162,7 +162,8 @@ void SplitShape(ShapeContext& context) {
   const std::int64_t pieces = context.Attr("num_split").AsInt();
   if (shape[axis] != kUnknownSize) {
     if (shape[axis] % pieces != 0) {
-      throw InvalidArgument("cannot split axis {} of {} in {}", axis, ToString(shape), pieces);
+      throw base::InvalidArgument("cannot split axis {} of {} in {}", axis, ToString(shape),
+                                  pieces);
     }
     shape[axis] /= pieces;
   }
@@ -173,14 +174,15 @@ Shape SplitSizes(const ShapeContext& context, std::int64_t whole) {
   Shape sizes = context.Integers(1);
   if (sizes.size() != context.output_count() || std::ranges::count(sizes, -1) > 1 ||
       std::ranges::min(sizes) < -1) {
-    throw InvalidArgument("it needs {} sizes, of which one may be -1", context.output_count());
+    throw base::InvalidArgument("it needs {} sizes, of which one may be -1",
+                                context.output_count());
   }
   std::int64_t sum = 0;
   for (const std::int64_t size : sizes) sum = AddSizes(sum, std::max<std::int64_t>(size, 0));
   if (whole == kUnknownSize) return sizes;
   auto* const rest = std::ranges::find(sizes, -1);
   if (rest == sizes.end() ? sum != whole : sum > whole) {
-    throw InvalidArgument("sizes {} do not add up to {}", ToString(sizes), whole);
+    throw base::InvalidArgument("sizes {} do not add up to {}", ToString(sizes), whole);
   }
   if (rest != sizes.end()) *rest = whole - sum;
   return sizes;
@@ -209,8 +211,8 @@ void SliceShape(ShapeContext& context) {
     if (sizes[axis] == -1) sizes[axis] = rest;
   }
   if (!fits) {
-    throw InvalidArgument("a slice of {} from {} is out of range for {}",
-                          ToString(context.Integers(2)), ToString(begins), ToString(input));
+    throw base::InvalidArgument("a slice of {} from {} is out of range for {}",
+                                ToString(context.Integers(2)), ToString(begins), ToString(input));
   }
   context.SetOutputShape(0, sizes);
 }
@@ -257,7 +259,7 @@ void PadShape(ShapeContext& context) {
   if (context.input_count() == 3) InputOfRank(context, 2, 0);
   const Shape pads = context.Integers(1);
   for (std::size_t i = 0; i < pads.size(); ++i) {
-    if (pads[i] < 0) throw InvalidArgument("a padding cannot be {}", pads[i]);
+    if (pads[i] < 0) throw base::InvalidArgument("a padding cannot be {}", pads[i]);
     shape[i / 2] = AddSizes(shape[i / 2], pads[i]);
   }
   context.SetOutputShape(0, shape);
@@ -272,8 +274,8 @@ void BandShape(ShapeContext& context) {
 void BroadcastToShape(ShapeContext& context) {
   const Shape wanted = SizesIn(context, 1);
   if (!std::ranges::equal(Broadcast(context.InputShape(0), wanted), wanted, MayBeEqual)) {
-    throw InvalidArgument("cannot broadcast {} to {}", ToString(context.InputShape(0)),
-                          ToString(wanted));
+    throw base::InvalidArgument("cannot broadcast {} to {}", ToString(context.InputShape(0)),
+                                ToString(wanted));
   }
   context.SetOutputShape(0, wanted);
 }
@@ -290,7 +292,7 @@ std::pair<Shape, Shape> BlocksAndMargins(const ShapeContext& context) {
   Merge(context.InputShape(2), {blocks.rank(), 2});
   const Shape margins = context.Integers(2);
   if (blocks.empty() || std::ranges::min(blocks) < 1 || std::ranges::min(margins) < 0) {
-    throw InvalidArgument("its blocks must be 1 or more, and its margins 0 or more");
+    throw base::InvalidArgument("its blocks must be 1 or more, and its margins 0 or more");
   }
   return {blocks, margins};
 }
@@ -298,7 +300,7 @@ std::pair<Shape, Shape> BlocksAndMargins(const ShapeContext& context) {
 std::int64_t DividedEvenly(std::int64_t size, std::int64_t divisor) {
   if (size == kUnknownSize) return size;
   if (size % divisor != 0)
-    throw InvalidArgument("a size of {} cannot be divided by {}", size, divisor);
+    throw base::InvalidArgument("a size of {} cannot be divided by {}", size, divisor);
   return size / divisor;
 }
 
@@ -321,7 +323,8 @@ void BatchToSpaceShape(ShapeContext& context) {
     const std::int64_t whole = MultiplySizes(shape[i + 1], blocks[i]);
     const std::int64_t cropped = AddSizes(crops[2 * i], crops[(2 * i) + 1]);
     if (whole == kUnknownSize) continue;
-    if (cropped > whole) throw InvalidArgument("cannot crop {} from a size of {}", cropped, whole);
+    if (cropped > whole)
+      throw base::InvalidArgument("cannot crop {} from a size of {}", cropped, whole);
     shape[i + 1] = whole - cropped;
   }
   context.SetOutputShape(0, shape);
@@ -353,7 +356,7 @@ void StitchShape(ShapeContext& context) {
   context.SetOutputShape(0, row.WithInserted(0, kUnknownSize));
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kArrayOps[] = {
     {"Const() -> (output: dtype) where value: tensor", "A constant.", ConstShape},
     {"Placeholder() -> (output: dtype) where shape: shape = ?", "A tensor that each run must feed.",
      ShapeFromAttr},
@@ -458,6 +461,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ArrayOps() { return kOps; }
+std::span<const OpSpec> ArrayOps() { return kArrayOps; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

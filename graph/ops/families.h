@@ -7,7 +7,7 @@
 
 #include "stepscope/op_def.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 std::span<const OpSpec> ArrayOps();
 std::span<const OpSpec> ListOfTensorsOps();
@@ -39,4 +39,4 @@ inline std::int64_t ReductionFlops(const ShapeContext& context) {
   return std::max<std::int64_t>(0, FlopsPerInput<1>(context) - FlopsPerOutput<1>(context));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -8,7 +8,7 @@
 #include "base/invalid_argument.h"
 #include "graph/limits.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 [[noreturn]] void RefuseSize() {
@@ -41,20 +41,20 @@ std::int64_t StepsWithin(std::int64_t distance, std::int64_t step) {
 void TakeAxis(const Shape& input, const SliceEntry& entry, SliceGeometry& slice) {
   const std::size_t axis = slice.counts.size();
   if (axis == input.size())
-    throw InvalidArgument("it has too many indices for {}", ToString(input));
-  if (entry.step == 0) throw InvalidArgument("the stride for axis {} is 0", axis);
+    throw base::InvalidArgument("it has too many indices for {}", ToString(input));
+  if (entry.step == 0) throw base::InvalidArgument("the stride for axis {} is 0", axis);
   const std::int64_t size = input[axis];
   const auto absolute = [&](std::int64_t index) { return index < 0 ? index + size : index; };
   std::int64_t start = 0;
   std::int64_t count = entry.shrinks ? 1 : kUnknownSize;
   if (entry.shrinks && entry.step < 0) {
-    throw InvalidArgument("the single index for axis {} has a negative stride", axis);
+    throw base::InvalidArgument("the single index for axis {} has a negative stride", axis);
   }
   if (size != kUnknownSize && entry.shrinks) {
     start = absolute(entry.begin);
     if (start < 0 || start >= size) {
-      throw InvalidArgument("index {} is out of range for axis {} of {}", entry.begin, axis,
-                            ToString(input));
+      throw base::InvalidArgument("index {} is out of range for axis {} of {}", entry.begin, axis,
+                                  ToString(input));
     }
   } else if (size != kUnknownSize) {
     const bool forward = entry.step > 0;
@@ -78,7 +78,8 @@ Shape SpatialPart(const ShapeContext& context, std::string_view name, std::int64
   if (attr == nullptr) return {1, 1};
   const Shape values = attr->AsInts();
   if (values.size() != 4 || std::ranges::min(values) < 1 || std::ranges::max(values) > 1 << 30) {
-    throw InvalidArgument("'{}' must be 4 sizes from 1 to 2^30, not {}", name, ToString(*attr));
+    throw base::InvalidArgument("'{}' must be 4 sizes from 1 to 2^30, not {}", name,
+                                ToString(*attr));
   }
   if (values[0] != 1 || values[row_axis == 1 ? 3 : 1] != 1) {
     throw Error(ErrorCode::kUnimplemented,
@@ -93,19 +94,21 @@ Shape ExplicitPadding(const ShapeContext& context, std::int64_t row_axis) {
   const AttrValue* const attr = context.node().FindAttr("explicit_paddings");
   const Shape values = attr == nullptr ? Shape{} : attr->AsInts();
   if (context.Attr("padding").AsString() != "EXPLICIT") {
-    if (!values.empty()) throw InvalidArgument("'explicit_paddings' needs EXPLICIT padding");
+    if (!values.empty()) throw base::InvalidArgument("'explicit_paddings' needs EXPLICIT padding");
     return {0, 0, 0, 0};
   }
   const std::size_t depth = row_axis == 1 ? 6 : 2;
   if (values.size() != 8 || std::ranges::min(values) < 0 || values[0] != 0 || values[1] != 0 ||
       values[depth] != 0 || values[depth + 1] != 0) {
-    throw InvalidArgument("'explicit_paddings' must be 8 sizes, with 0 for the batch and channels");
+    throw base::InvalidArgument(
+        "'explicit_paddings' must be 8 sizes, with 0 for the batch and channels");
   }
   return values.Slice(2 * row_axis, (2 * row_axis) + 4);
 }
 
 Window SlideWindow(const ShapeContext& context, const Shape& images, const Shape& sizes) {
-  if (images.size() != 4) throw InvalidArgument("images have 4 axes, unlike {}", ToString(images));
+  if (images.size() != 4)
+    throw base::InvalidArgument("images have 4 axes, unlike {}", ToString(images));
   const std::int64_t channel_axis = ChannelAxis(context, 4);
   const std::int64_t row_axis = channel_axis == 1 ? 2 : 1;
   const Shape strides = SpatialPart(context, "strides", row_axis);
@@ -120,7 +123,7 @@ Window SlideWindow(const ShapeContext& context, const Shape& images, const Shape
                       .stride = strides[i],
                       .dilation = dilations[i],
                       .padding = pads[2 * i]};
-    if (axis.size == 0) throw InvalidArgument("its window is empty");
+    if (axis.size == 0) throw base::InvalidArgument("its window is empty");
     if (axis.input == kUnknownSize || axis.size == kUnknownSize) return axis;
     const std::int64_t reach = MultiplySizes(axis.size - 1, axis.dilation) + 1;
     if (same) {
@@ -132,7 +135,8 @@ Window SlideWindow(const ShapeContext& context, const Shape& images, const Shape
     const std::int64_t padded = AddSizes(axis.input, AddSizes(pads[2 * i], pads[(2 * i) + 1]));
     axis.output = (padded - reach + axis.stride) / axis.stride;
     if (axis.output < 0) {
-      throw InvalidArgument("a window that spans {} does not fit in {}", reach, ToString(images));
+      throw base::InvalidArgument("a window that spans {} does not fit in {}", reach,
+                                  ToString(images));
     }
     return axis;
   };
@@ -150,7 +154,7 @@ class EinsumParser {
   void AddInput(std::string_view term, const Shape& shape) {
     const std::int64_t named = std::ssize(term) - (HasEllipsis(term) ? 3 : 0);
     if (HasEllipsis(term) ? shape.rank() < named : shape.rank() != named) {
-      throw InvalidArgument("'{}' does not suit shape {}", term, ToString(shape));
+      throw base::InvalidArgument("'{}' does not suit shape {}", term, ToString(shape));
     }
     const Shape labels = LabelsOf(term, shape.rank() - named);
     ellipsis_rank_ = std::max(ellipsis_rank_, shape.rank() - named);
@@ -163,8 +167,8 @@ class EinsumParser {
       } else if (MayBeEqual(size, shape[axis])) {
         size = std::max(size, shape[axis]);
       } else {
-        throw InvalidArgument("label '{}' has sizes {} and {}", static_cast<char>(keys_[label]),
-                              size, shape[axis]);
+        throw base::InvalidArgument("label '{}' has sizes {} and {}",
+                                    static_cast<char>(keys_[label]), size, shape[axis]);
       }
     }
     geometry_->inputs.push_back(labels);
@@ -172,11 +176,11 @@ class EinsumParser {
 
   void SetOutput(std::string_view term) {
     if (ellipsis_rank_ > 0 && !HasEllipsis(term)) {
-      throw InvalidArgument("the output '{}' needs an ellipsis", term);
+      throw base::InvalidArgument("the output '{}' needs an ellipsis", term);
     }
     geometry_->output = LabelsOf(term, ellipsis_rank_);
     if (keys_.size() != geometry_->sizes.size()) {
-      throw InvalidArgument("the output '{}' has a label that no input has", term);
+      throw base::InvalidArgument("the output '{}' has a label that no input has", term);
     }
   }
 
@@ -197,7 +201,7 @@ class EinsumParser {
         for (std::int64_t key = -ellipsis_rank; key < 0; ++key) add(key);
         i += 2;
       } else if (term[i] == '.') {
-        throw InvalidArgument("'{}' has a stray dot", term);
+        throw base::InvalidArgument("'{}' has a stray dot", term);
       } else {
         add(static_cast<unsigned char>(term[i]));
       }
@@ -233,7 +237,7 @@ std::int64_t ProductOf(const Shape& sizes) {
 
 Shape Merge(const Shape& a, const Shape& b) {
   if (!std::ranges::equal(a, b, MayBeEqual)) {
-    throw InvalidArgument("shapes {} and {} must be the same", ToString(a), ToString(b));
+    throw base::InvalidArgument("shapes {} and {} must be the same", ToString(a), ToString(b));
   }
   Shape merged = a;
   for (std::size_t axis = 0; axis < a.size(); ++axis) merged[axis] = std::max(a[axis], b[axis]);
@@ -251,8 +255,8 @@ bool CanBroadcast(const Shape& a, const Shape& b) {
 
 Shape Broadcast(const Shape& a, const Shape& b) {
   if (!CanBroadcast(a, b)) {
-    throw InvalidArgument("shapes {} and {} cannot be broadcast together", ToString(a),
-                          ToString(b));
+    throw base::InvalidArgument("shapes {} and {} cannot be broadcast together", ToString(a),
+                                ToString(b));
   }
   Shape result;
   for (std::size_t distance = std::max(a.size(), b.size()); distance > 0; --distance) {
@@ -276,8 +280,8 @@ Shape BroadcastAxes(const Shape& own, const Shape& other) {
 const Shape& InputOfRank(const ShapeContext& context, std::size_t input, std::int64_t rank) {
   const Shape& shape = context.InputShape(input);
   if (shape.rank() != rank) {
-    throw InvalidArgument("its input '{}' must have rank {}, not shape {}",
-                          InputName(context, input), rank, ToString(shape));
+    throw base::InvalidArgument("its input '{}' must have rank {}, not shape {}",
+                                InputName(context, input), rank, ToString(shape));
   }
   return shape;
 }
@@ -285,8 +289,8 @@ const Shape& InputOfRank(const ShapeContext& context, std::size_t input, std::in
 const Shape& InputOfRankAtLeast(const ShapeContext& context, std::size_t input, std::int64_t rank) {
   const Shape& shape = context.InputShape(input);
   if (shape.rank() < rank) {
-    throw InvalidArgument("its input '{}' must have rank {} or more, not shape {}",
-                          InputName(context, input), rank, ToString(shape));
+    throw base::InvalidArgument("its input '{}' must have rank {} or more, not shape {}",
+                                InputName(context, input), rank, ToString(shape));
   }
   return shape;
 }
@@ -295,14 +299,15 @@ Shape SizesIn(const ShapeContext& context, std::size_t input) {
   if (!context.InputShape(input).empty()) InputOfRank(context, input, 1);
   Shape sizes = context.Integers(input);
   for (const std::int64_t size : sizes) {
-    if (size < 0) throw InvalidArgument("its input '{}' holds {}", InputName(context, input), size);
+    if (size < 0)
+      throw base::InvalidArgument("its input '{}' holds {}", InputName(context, input), size);
   }
   return sizes;
 }
 
 std::int64_t CheckedAxis(std::int64_t axis, std::int64_t rank) {
   if (axis < -rank || axis >= rank) {
-    throw InvalidArgument("axis {} is out of range for rank {}", axis, rank);
+    throw base::InvalidArgument("axis {} is out of range for rank {}", axis, rank);
   }
   return axis < 0 ? axis + rank : axis;
 }
@@ -311,7 +316,7 @@ Shape ChosenAxes(const ShapeContext& context) {
   Shape chosen = Shape::Filled(context.InputShape(0).size(), 0);
   for (const std::int64_t axis : context.Integers(1)) {
     if (chosen[CheckedAxis(axis, chosen.rank())]++ != 0) {
-      throw InvalidArgument("axis {} is given twice", axis);
+      throw base::InvalidArgument("axis {} is given twice", axis);
     }
   }
   return chosen;
@@ -322,13 +327,13 @@ SliceGeometry StridedSliceOf(const ShapeContext& context, const Shape& input) {
   const Shape begins = context.Integers(1);
   const Shape ends = context.Integers(2);
   const Shape steps = context.Integers(3);
-  if (begins.size() >= 32) throw InvalidArgument("a slice has at most 31 indices");
+  if (begins.size() >= 32) throw base::InvalidArgument("a slice has at most 31 indices");
   const auto mask = [&](std::string_view name) {
     return static_cast<std::uint32_t>(context.Attr(name).AsInt()) & ((1U << begins.size()) - 1);
   };
   const std::uint32_t ellipsis = mask("ellipsis_mask");
   const std::uint32_t new_axes = mask("new_axis_mask") & ~ellipsis;
-  if (std::popcount(ellipsis) > 1) throw InvalidArgument("a slice has at most one ellipsis");
+  if (std::popcount(ellipsis) > 1) throw base::InvalidArgument("a slice has at most one ellipsis");
   const std::int64_t unnamed = input.rank() - begins.rank() + std::popcount(ellipsis | new_axes);
 
   SliceGeometry slice;
@@ -358,8 +363,8 @@ GatherAxes GatherAxesOf(const Shape& params, const Shape& indices, std::int64_t 
   axis = CheckedAxis(axis, params.rank());
   const std::int64_t batch = batch_rank < 0 ? batch_rank + indices.rank() : batch_rank;
   if (batch < 0 || batch > indices.rank() || batch > axis) {
-    throw InvalidArgument("'batch_dims' of {} does not suit axis {} and indices of {}", batch_rank,
-                          axis, ToString(indices));
+    throw base::InvalidArgument("'batch_dims' of {} does not suit axis {} and indices of {}",
+                                batch_rank, axis, ToString(indices));
   }
   Shape result = Merge(params.Slice(0, batch), indices.Slice(0, batch));
   result.Append(params.Slice(batch, axis))
@@ -377,7 +382,8 @@ std::int64_t ChannelAxis(const ShapeContext& context, std::int64_t rank) {
 }
 
 Window ConvolutionWindow(const ShapeContext& context, const Shape& images, const Shape& filter) {
-  if (filter.size() != 4) throw InvalidArgument("a filter has 4 axes, unlike {}", ToString(filter));
+  if (filter.size() != 4)
+    throw base::InvalidArgument("a filter has 4 axes, unlike {}", ToString(filter));
   return SlideWindow(context, images, filter.Slice(0, 2));
 }
 
@@ -387,7 +393,7 @@ Window PoolingWindow(const ShapeContext& context, const Shape& images) {
   const Shape pads = ExplicitPadding(context, window.channels_first ? 2 : 1);
   if (std::max(pads[0], pads[1]) >= window.rows.size ||
       std::max(pads[2], pads[3]) >= window.columns.size) {
-    throw InvalidArgument("its padding must be smaller than its window");
+    throw base::InvalidArgument("its padding must be smaller than its window");
   }
   return window;
 }
@@ -406,8 +412,8 @@ EinsumGeometry EinsumOf(const ShapeContext& context) {
   std::string_view terms = equation.substr(0, arrow);
   const std::size_t count = std::ranges::count(terms, ',') + 1;
   if (arrow == std::string_view::npos || count != context.input_count() || count > 2) {
-    throw InvalidArgument("'{}' must have an arrow, and a term for each of 1 or 2 inputs",
-                          equation);
+    throw base::InvalidArgument("'{}' must have an arrow, and a term for each of 1 or 2 inputs",
+                                equation);
   }
   EinsumGeometry geometry;
   EinsumParser parser(geometry);
@@ -420,4 +426,4 @@ EinsumGeometry EinsumOf(const ShapeContext& context) {
   return geometry;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -10,7 +10,7 @@
 #include "stepscope/api.h"
 #include "stepscope/op_def.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 std::int64_t AddSizes(std::int64_t a, std::int64_t b);
 std::int64_t MultiplySizes(std::int64_t a, std::int64_t b);
@@ -114,4 +114,4 @@ struct EinsumGeometry {
 
 STEPSCOPE_API EinsumGeometry EinsumOf(const ShapeContext& context);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -3,7 +3,7 @@
 #include "graph/ops/families.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 void FromTensorShape(ShapeContext& context) {
@@ -11,7 +11,7 @@ void FromTensorShape(ShapeContext& context) {
   ScalarShape(context);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kListOps[] = {
     {"EmptyTensorList(element_shape: shape_type, max_num_elements: int32) -> (handle: variant) "
      "where element_dtype: type, shape_type: index",
      "A list with no elements.", ScalarShape},
@@ -41,6 +41,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> ListOfTensorsOps() { return kOps; }
+std::span<const OpSpec> ListOfTensorsOps() { return kListOps; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

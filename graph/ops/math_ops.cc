@@ -18,13 +18,13 @@ void BroadcastShape(ShapeContext& context) {
   Shape wider;
   for (std::size_t i = 1; i < context.input_count(); ++i) {
     if (context.InputShape(i) == *shape) continue;
-    wider = internal::Broadcast(*shape, context.InputShape(i));
+    wider = internal::graph::Broadcast(*shape, context.InputShape(i));
     shape = &wider;
   }
   for (std::size_t i = 0; i < context.output_count(); ++i) context.SetOutputShape(i, *shape);
 }
 
-namespace internal {
+namespace internal::graph {
 
 void SameShapes(ShapeContext& context) {
   Shape shape = context.InputShape(0);
@@ -67,7 +67,8 @@ void ArgExtremeShape(ShapeContext& context) {
   InputOfRank(context, 1, 0);
   const Shape& input = context.InputShape(0);
   const std::int64_t axis = CheckedAxis(context.Integer(1), input.rank());
-  if (input[axis] == 0) throw InvalidArgument("axis {} of {} is empty", axis, ToString(input));
+  if (input[axis] == 0)
+    throw base::InvalidArgument("axis {} of {} is empty", axis, ToString(input));
   context.SetOutputShape(0, input.Without(axis));
 }
 
@@ -91,8 +92,9 @@ void SetProductShape(ShapeContext& context, bool flip_a, bool flip_b) {
     return shape[shape.size() - (last ? 1 : 2)];
   };
   if (!MayBeEqual(size(a, !flip_a), size(b, flip_b))) {
-    throw InvalidArgument("cannot multiply {}{} by {}{}", ToString(a), flip_a ? " transposed" : "",
-                          ToString(b), flip_b ? " transposed" : "");
+    throw base::InvalidArgument("cannot multiply {}{} by {}{}", ToString(a),
+                                flip_a ? " transposed" : "", ToString(b),
+                                flip_b ? " transposed" : "");
   }
   Shape product = Broadcast(a.Slice(0, a.size() - 2), b.Slice(0, b.size() - 2));
   context.SetOutputShape(0, product.Append(Shape{size(a, flip_a), size(b, !flip_b)}));
@@ -155,7 +157,7 @@ std::int64_t L2LossFlops(const ShapeContext& context) {
   return std::max<std::int64_t>(0, FlopsPerInput<3>(context) - 1);
 }
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kMathOps[] = {
     {"Cast(x: SrcT) -> (y: DstT) where Truncate: bool = false",
      "Each element as another type; fractions round toward 0.", UnchangedShape},
     {"stateful CheckNumerics(tensor: T) -> (output: T) where message: string",
@@ -281,7 +283,7 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> MathOps() { return kOps; }
+std::span<const OpSpec> MathOps() { return kMathOps; }
 
-}  // namespace internal
+}  // namespace internal::graph
 }  // namespace stepscope

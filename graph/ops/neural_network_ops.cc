@@ -3,7 +3,7 @@
 #include "graph/ops/families.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 std::int64_t ChannelsOf(const ShapeContext& context, const Shape& value) {
@@ -14,7 +14,7 @@ void BiasAddShape(ShapeContext& context) {
   const Shape& value = InputOfRankAtLeast(context, 0, 2);
   const Shape& bias = context.InputShape(1);
   if (bias.size() != 1 || !MayBeEqual(bias[0], ChannelsOf(context, value))) {
-    throw InvalidArgument("cannot add a bias of {} to {}", ToString(bias), ToString(value));
+    throw base::InvalidArgument("cannot add a bias of {} to {}", ToString(bias), ToString(value));
   }
   context.SetOutputShape(0, value);
 }
@@ -29,14 +29,15 @@ void SoftmaxShape(ShapeContext& context) {
 
 void SparseCrossEntropyShape(ShapeContext& context) {
   const Shape& logits = InputOfRank(context, 0, 2);
-  if (logits[1] == 0) throw InvalidArgument("logits of {} have no classes", ToString(logits));
+  if (logits[1] == 0) throw base::InvalidArgument("logits of {} have no classes", ToString(logits));
   context.SetOutputShape(0, Merge({logits[0]}, InputOfRank(context, 1, 1)));
   context.SetOutputShape(1, logits);
 }
 
 void CrossEntropyShape(ShapeContext& context) {
   const Shape shape = Broadcast(context.InputShape(0), context.InputShape(1));
-  if (shape.size() != 2) throw InvalidArgument("logits have 2 axes, unlike {}", ToString(shape));
+  if (shape.size() != 2)
+    throw base::InvalidArgument("logits have 2 axes, unlike {}", ToString(shape));
   context.SetOutputShape(0, {shape[0]});
   context.SetOutputShape(1, shape);
 }
@@ -54,8 +55,8 @@ Shape Convolved(const ShapeContext& context, const Shape& images, const Shape& f
     fits = window.channels % depth == 0 && (filter[3] == kUnknownSize || filter[3] % groups == 0);
   }
   if (!fits) {
-    throw InvalidArgument("a filter of {} does not suit the channels of {}", ToString(filter),
-                          ToString(images));
+    throw base::InvalidArgument("a filter of {} does not suit the channels of {}", ToString(filter),
+                                ToString(images));
   }
   return window.Result(IsDepthwise(context) ? MultiplySizes(depth, filter[3]) : filter[3]);
 }
@@ -117,7 +118,7 @@ void MaxPoolShape(ShapeContext& context) {
   Shape shape = InputOfRank(context, 0, 4);
   if (shape[3] != kUnknownSize) {
     if (shape[3] % window != 0)
-      throw InvalidArgument("cannot take the channels of {} by {}", ToString(shape), window);
+      throw base::InvalidArgument("cannot take the channels of {} by {}", ToString(shape), window);
     shape[3] /= window;
   }
   context.SetOutputShape(0, shape);
@@ -191,7 +192,7 @@ void BatchNormGradShape(ShapeContext& context) {
 #define STEPSCOPE_NORMALISING " where epsilon: float = 0.0001, is_training: bool = true, "
 #define STEPSCOPE_AVERAGING STEPSCOPE_NORMALISING "exponential_avg_factor: float = 1, "
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kNeuralNetworkOps[] = {
     {"Relu(features: T) -> (activations: T)", "max(x, 0).", UnchangedShape},
     {"Relu6(features: T) -> (activations: T)", "x, kept between 0 and 6.", UnchangedShape},
     {"LeakyRelu(features: T) -> (activations: T) where alpha: float = 0.2, T: type = float32",
@@ -280,6 +281,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> NeuralNetworkOps() { return kOps; }
+std::span<const OpSpec> NeuralNetworkOps() { return kNeuralNetworkOps; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -4,7 +4,7 @@
 #include "graph/ops/families.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 void DeclaredShape(ShapeContext& context) {
@@ -60,7 +60,7 @@ void StatelessRandomShape(ShapeContext& context) {
   "While(input: T) -> (output: T) where T: list(type) >= 0, cond: func, body: func, " \
   "output_shapes: list(shape) = [], parallel_iterations: int = 10"
 
-constexpr OpSpec kOps[] = {
+constexpr OpSpec kStateOps[] = {
     {"NoOp() -> ()", "Does nothing, after its control inputs."},
 
     {"stateful VariableV2() -> (ref: ref dtype)" STEPSCOPE_SHARING, "A reference variable.",
@@ -141,6 +141,6 @@ constexpr OpSpec kOps[] = {
 
 }  // namespace
 
-std::span<const OpSpec> StateOps() { return kOps; }
+std::span<const OpSpec> StateOps() { return kStateOps; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

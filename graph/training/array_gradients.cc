@@ -3,7 +3,7 @@
 
 #include "graph/training/backward.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 Term Indices(Backward& n, std::size_t input) { return n.Cast(n.x(input), DType::kInt32); }
@@ -82,7 +82,7 @@ Term Gather(Backward& n, std::size_t /*input*/) {
 using N = Backward;
 using I = std::size_t;
 
-constexpr GradientRule kRules[] = {
+constexpr GradientRule kArrayRules[] = {
     {"StopGradient ZerosLike OnesLike", nullptr},
     {"Identity Snapshot EnsureShape CheckNumerics PlaceholderWithDefault ReadVariableOp",
      [](N& n, I) { return n.dy(); }},
@@ -109,6 +109,6 @@ constexpr GradientRule kRules[] = {
 
 }  // namespace
 
-std::span<const GradientRule> ArrayGradients() { return kRules; }
+std::span<const GradientRule> ArrayGradients() { return kArrayRules; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -9,7 +9,7 @@
 #include "graph/nodes.h"
 #include "graph/ops/geometry.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 std::optional<Shape> WholeShape(const Output& tensor) {
@@ -130,4 +130,4 @@ void Backward::Refuse(std::string_view what) const {
   throw Error(ErrorCode::kUnimplemented, fmt::format("{} has no gradient {}", op(), what));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

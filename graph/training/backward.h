@@ -12,7 +12,7 @@
 
 #include "stepscope/builder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 
 class Backward;
 
@@ -97,4 +97,4 @@ std::span<const GradientRule> ArrayGradients();
 std::span<const GradientRule> MathGradients();
 std::span<const GradientRule> NeuralNetworkGradients();
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -16,7 +16,9 @@
 namespace stepscope {
 namespace {
 
-using namespace internal;
+using namespace internal::graph;
+using internal::base::InvalidArgument;
+using internal::base::WithContext;
 
 const GradientRule* FindRule(std::string_view op) {
   static const auto* const rules = [] {

@@ -5,7 +5,7 @@
 
 #include "graph/training/backward.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 Term ZerosExcept(Backward& n, Term condition, Term gradient) {
@@ -120,7 +120,7 @@ Term Contraction(Backward& n, std::size_t input) {
 using N = Backward;
 using I = std::size_t;
 
-constexpr GradientRule kRules[] = {
+constexpr GradientRule kMathRules[] = {
     {"Floor Ceil Round Sign FloorDiv", nullptr},
     {"Cast", [](N& n, I) { return n.Cast(n.dy(), n[n.x()].dtype()); }},
     {"Neg", [](N& n, I) { return -n.dy(); }},
@@ -164,6 +164,6 @@ constexpr GradientRule kRules[] = {
 
 }  // namespace
 
-std::span<const GradientRule> MathGradients() { return kRules; }
+std::span<const GradientRule> MathGradients() { return kMathRules; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -1,7 +1,7 @@
 // The gradients of activations, losses, convolutions, pooling and batch normalisation.
 #include "graph/training/backward.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::graph {
 namespace {
 
 Term SumOfRows(Backward& n, Term x) {
@@ -46,7 +46,7 @@ Term BatchNorm(Backward& n, std::size_t input) {
 using N = Backward;
 using I = std::size_t;
 
-constexpr GradientRule kRules[] = {
+constexpr GradientRule kNeuralNetworkRules[] = {
     {"Relu Relu6 Elu Selu", [](N& n, I) { return n.Op(n.op() + "Grad", {n.dy(), n.y()}); }},
     {"LeakyRelu Softplus", [](N& n, I) { return n.OpLike(n.op() + "Grad", {n.dy(), n.x()}); }},
     {"Softsign", Softsign},
@@ -63,6 +63,6 @@ constexpr GradientRule kRules[] = {
 
 }  // namespace
 
-std::span<const GradientRule> NeuralNetworkGradients() { return kRules; }
+std::span<const GradientRule> NeuralNetworkGradients() { return kNeuralNetworkRules; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::graph

@@ -10,9 +10,9 @@
 namespace stepscope {
 namespace {
 
-using internal::Describe;
-using internal::FilledLiteral;
-using internal::InvalidArgument;
+using internal::base::InvalidArgument;
+using internal::graph::Describe;
+using internal::graph::FilledLiteral;
 
 struct Change {
   Output variable;
@@ -83,7 +83,7 @@ class Updates {
   // A variable of zeros that is like the one to change, and beside it.
   Output Slot(const Change& change, const std::string& name) {
     const Node& node = change.variable.node();
-    const Shape* const shape = internal::KnownSizes(node.attrs.at("shape").AsShape());
+    const Shape* const shape = internal::graph::KnownSizes(node.attrs.at("shape").AsShape());
     if (shape == nullptr)
       throw InvalidArgument("the shape of variable '{}' must be known", node.name);
     GraphBuilder beside = outer_.OnDevice(node.device);

@@ -16,7 +16,7 @@
 #include "importers/json/header.h"
 #include "importers/json/repair.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // Small enough that a piece and all that is parsed from it stay in the cache.
@@ -219,4 +219,4 @@ ImportedTrace ReadChromeJson(Input& input, const ReadOptions& options) {
   return DocumentReader(input, options).Read();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

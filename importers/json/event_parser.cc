@@ -12,7 +12,7 @@
 #include "importers/json/micros.h"
 #include "importers/json/repair.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 namespace ondemand = simdjson::ondemand;
@@ -209,8 +209,9 @@ class EventParser::Implementation {
     if (!whole) return false;
     if (!options_->details && depth + (read.text.size() / 2) < options_->max_nesting) return true;
     // The same few shapes come with op after op.
-    const Nested*& recent = recent_nested_[HashText(read.text) >> (64 - kRecentBits)];
-    if (recent == nullptr || recent->depth != depth || !SameText(recent->written, read.text)) {
+    const Nested*& recent = recent_nested_[base::HashText(read.text) >> (64 - kRecentBits)];
+    if (recent == nullptr || recent->depth != depth ||
+        !base::SameText(recent->written, read.text)) {
       ReadOptions limits{.max_nesting = options_->max_nesting,
                          .max_string_bytes = options_->max_string_bytes};
       if (repaired_) limits.max_string_bytes = SIZE_MAX;  // repair can lengthen a string
@@ -250,4 +251,4 @@ std::span<const JsonArg> EventParser::ArgsOf(const JsonEvent& event) const {
   return std::span(implementation_->args).subspan(event.first_arg, event.arg_count);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

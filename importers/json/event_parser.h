@@ -10,7 +10,7 @@
 
 #include "importers/assembler.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 struct JsonValue {
   enum class Kind : std::uint8_t { kAbsent, kString, kNumber, kBool, kNested };
@@ -64,4 +64,4 @@ class EventParser {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

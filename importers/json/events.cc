@@ -6,7 +6,7 @@
 #include "importers/recognize/recognize.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 using Kind = JsonValue::Kind;
@@ -58,7 +58,8 @@ void ChromeEvents::Add(const JsonEvent& event, std::span<const JsonArg> args) {
       event.phase == 'X' && !span.unfinished ? event.duration_ps.value_or(0) : 0;
   if (!out_->SetTimes(span, *event.time_ps - *origin_ps_, duration_ps)) return;
   if (event.phase == 'C') return AddCounter(event, args, span.start_ns);
-  if (event.category == kWarningCategory || event.category == kArrivalCategory) return;
+  if (event.category == trace::kWarningCategory || event.category == trace::kArrivalCategory)
+    return;
   AddTimed(event, args, TrackFor(event), span);
 }
 
@@ -102,7 +103,7 @@ void ChromeEvents::AddComplete(const JsonEvent& event, std::uint32_t track, Trac
 void ChromeEvents::AddInstant(const JsonEvent& event, std::uint32_t track,
                               const Trace::Span& span) {
   Trace& trace = out_->trace();
-  if (event.category == kMemoryCategory) {
+  if (event.category == trace::kMemoryCategory) {
     AddTensorFlowAllocation(trace, track, span, Trace::Allocation::Source::kAllocation);
     trace.args.resize(trace.args.size() - span.args.count);
   } else {
@@ -116,14 +117,14 @@ void ChromeEvents::AddInstant(const JsonEvent& event, std::uint32_t track,
 // Each argument is a series.
 void ChromeEvents::AddCounter(const JsonEvent& event, std::span<const JsonArg> args,
                               std::int64_t time_ns) {
-  if (event.category == kMemoryCategory || !out_->options().details) return;
+  if (event.category == trace::kMemoryCategory || !out_->options().details) return;
   const StringId name = out_->Intern(
       event.id.empty() ? std::string(event.name)
                        : std::string(event.name).append("[").append(event.id).append("]"));
   for (const JsonArg& arg : args) {
     if (const std::optional<Trace::Value> value = AsNumber(out_->trace(), ValueOf(arg.value))) {
       out_->AddCounterSample(ProcessFor(event.pid), name,
-                             arg.key == kCounterValueKey ? 0 : out_->Intern(arg.key),
+                             arg.key == trace::kCounterValueKey ? 0 : out_->Intern(arg.key),
                              {.time_ns = time_ns, .value = *value});
     } else {
       out_->LeaveOut("counter values that are not numbers");
@@ -229,10 +230,10 @@ Trace::Value ChromeEvents::ValueOf(const JsonValue& value) {
 Trace::ArgRange ChromeEvents::ArgsOf(std::span<const JsonArg> args) {
   args_.clear();
   for (const JsonArg& arg : args) {
-    if (out_->Wants(arg.key) && arg.key != kKindKey)
+    if (out_->Wants(arg.key) && arg.key != trace::kKindKey)
       args_.push_back({.key = out_->Intern(arg.key), .value = ValueOf(arg.value)});
   }
   return out_->trace().AddArgs(args_);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -12,7 +12,7 @@
 #include "importers/json/event_parser.h"
 #include "importers/json/pairing.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// Gives the events of the Chrome trace format their meaning.
 class ChromeEvents {
@@ -69,4 +69,4 @@ class ChromeEvents {
   FlowChains flows_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -10,7 +10,7 @@
 #include "importers/json/micros.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 using Json = nlohmann::json;
@@ -47,8 +47,8 @@ std::vector<Trace::Arg> PropertiesOf(const Json& device, StringTable& strings) {
   const std::string name = TextOf(Member(device, "name"));
   const bool nvidia = name.starts_with("NVIDIA") || name.starts_with("Tesla");
   const std::string vendor = nvidia ? "Nvidia" : (name.starts_with("AMD") ? "AMD" : "");
-  for (const auto& [key, text] :
-       {std::pair(kDeviceNameKey, name), std::pair(std::string_view("device_vendor"), vendor)}) {
+  for (const auto& [key, text] : {std::pair(trace::kDeviceNameKey, name),
+                                  std::pair(std::string_view("device_vendor"), vendor)}) {
     if (!text.empty())
       properties.push_back(
           {.key = strings.Intern(key), .value = Trace::Text{strings.Intern(text)}});
@@ -88,7 +88,7 @@ void ChromeHeader::ReadOurs(const std::string& value) {
   is_ours_ = true;
   trace.host = TextOf(Member(ours, "host"));
   trace.duration_ns = IntegerOf(Member(ours, "duration_ns")).value_or(0);
-  for (const LossField& field : kLossFields) {
+  for (const trace::LossField& field : trace::kLossFields) {
     trace.loss.*field.count +=
         static_cast<std::uint64_t>(IntegerOf(Member(Member(ours, "loss"), field.name)).value_or(0));
   }
@@ -115,4 +115,4 @@ void ChromeHeader::DescribeDevices(Trace& trace) const {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

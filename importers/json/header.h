@@ -6,7 +6,7 @@
 
 #include "importers/assembler.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// What a Chrome trace says beside its events, which may come before or after them.
 class ChromeHeader {
@@ -36,4 +36,4 @@ class ChromeHeader {
   bool is_ours_ = false;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

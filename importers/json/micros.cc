@@ -6,12 +6,10 @@
 #include <cstdint>
 #include <cstring>
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 constexpr std::int64_t kPicoDigits = 6;
-
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 // The value of eight ASCII digits, all at once; or more than that can be, if they are not all
 // digits.
@@ -104,4 +102,4 @@ std::optional<WideTime> MicrosToPicos(std::string_view text) {
   return negative ? -picos : picos;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // The end's arguments join the beginning's.
@@ -144,4 +144,4 @@ void FlowChains::Finish(Assembler& out) {
   out.LeaveOut("flow events that lack their other end", alone);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

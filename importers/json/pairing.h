@@ -8,7 +8,7 @@
 
 #include "importers/assembler.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// B and E events.
 class SpanPairs {
@@ -60,4 +60,4 @@ class FlowChains {
   std::vector<Point> points_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -7,13 +7,12 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "importers/json/micros.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 using Status = Repaired::Status;
-
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 bool IsWordCharacter(char c) {
   return IsDigit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '.' || c == '+' ||
@@ -144,8 +143,8 @@ class Repairer {
         continue;
       }
       const std::string_view character =
-          text_.substr(at_, std::max<std::size_t>(Utf8CharacterLength(text_.substr(at_)), 1));
-      const std::string quoted = ToJsonString(character);
+          text_.substr(at_, std::max<std::size_t>(base::Utf8CharacterLength(text_.substr(at_)), 1));
+      const std::string quoted = base::ToJsonString(character);
       out_->append(quoted, 1, quoted.size() - 2);
       at_ += character.size();
     }
@@ -191,7 +190,7 @@ class Repairer {
     constexpr std::size_t kShown = 12;
     return Stop(Status::kBroken,
                 fmt::format("its JSON is broken: expected {}, but found '{}'", expected,
-                            ToTerminalText(CutUtf8(text_.substr(at_), kShown))));
+                            base::ToTerminalText(base::CutUtf8(text_.substr(at_), kShown))));
   }
 
   bool Stop(Status status, std::string cause = {}) {
@@ -217,4 +216,4 @@ Repaired RepairJson(std::string_view text, std::size_t depth, const ReadOptions&
   return Repairer(text, depth, limits, out).Run();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

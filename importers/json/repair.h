@@ -7,7 +7,7 @@
 
 #include "stepscope/import.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 inline bool IsJsonSpace(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
@@ -25,4 +25,4 @@ struct Repaired {
 Repaired RepairJson(std::string_view text, std::size_t depth, const ReadOptions& limits,
                     std::string& out);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

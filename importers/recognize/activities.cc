@@ -8,7 +8,7 @@
 #include <re2/re2.h>
 #include <re2/set.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // A tf.function says in this argument whether the call traced it anew.
@@ -131,4 +131,4 @@ bool Activities::IsFramework(const Trace::Span& span) const {
   return IsOp(span) || span.role == Trace::Role::kCollective || MeaningOf(span).framework;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

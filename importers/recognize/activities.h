@@ -8,7 +8,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 enum class Activity : std::uint8_t {
   kWork,
@@ -48,4 +48,4 @@ class Activities {
   mutable std::vector<std::optional<Meaning>> by_name_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

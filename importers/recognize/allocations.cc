@@ -8,7 +8,7 @@
 #include "importers/recognize/recognize.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 // Bounded, so that sums of a few cannot overflow whatever the file says.
@@ -59,13 +59,13 @@ void AddTensorFlowAllocation(Trace& trace, std::uint32_t track, const Trace::Spa
        .bytes = bytes("allocation_bytes").value_or(bytes("requested_bytes").value_or(0)),
        .bytes_in_use = in_use,
        .bytes_limit = available && in_use >= 0 ? in_use + *available : 0,
-       .freed = trace.strings[event.name] == kDeallocationEvent,
+       .freed = trace.strings[event.name] == trace::kDeallocationEvent,
        .source = source});
 }
 
 void RecognizeAllocations(Trace& trace) {
-  const StringId allocation = trace.strings.Find(kAllocationEvent);
-  const StringId deallocation = trace.strings.Find(kDeallocationEvent);
+  const StringId allocation = trace.strings.Find(trace::kAllocationEvent);
+  const StringId deallocation = trace.strings.Find(trace::kDeallocationEvent);
   const StringId pytorch = trace.strings.Find("[memory]");
   // A PyTorch trace that we wrote as XSpace has both its instants and the allocations made from
   // them.
@@ -85,4 +85,4 @@ void RecognizeAllocations(Trace& trace) {
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

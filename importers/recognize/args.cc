@@ -3,7 +3,7 @@
 #include <charconv>
 #include <vector>
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 template <typename Number>
@@ -55,4 +55,4 @@ void SetArg(Trace& trace, Trace::Span& span, std::string_view key, const Trace::
   span.args = trace.AddArgs(args);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

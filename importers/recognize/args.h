@@ -7,7 +7,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// The first of int64, uint64 and double that the whole of `text` is.
 std::optional<Trace::Value> ParseNumber(std::string_view text);
@@ -23,4 +23,4 @@ std::optional<std::int64_t> IntegerArg(const Trace& trace, Trace::ArgRange args,
 /// Adds or replaces one argument of a span. The others, which may be shared, are copied.
 void SetArg(Trace& trace, Trace::Span& span, std::string_view key, const Trace::Value& value);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -10,7 +10,7 @@
 #include "importers/recognize/recognize.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 using Role = Trace::Role;
@@ -190,10 +190,10 @@ class DeviceFinder {
 void RecognizeRank(Trace& trace, const std::string& file_name) {
   static const RE2 pattern(R"((?i)(?:^|[^a-z])rank[-_ ]?(\d{1,9})(?:\D|$))", RE2::Latin1);
   std::int64_t rank = 0;
-  if (RankOf(trace) || !RE2::PartialMatch(file_name, pattern, &rank)) return;
+  if (trace::RankOf(trace) || !RE2::PartialMatch(file_name, pattern, &rank)) return;
   for (Trace::Process& process : trace.processes) process.rank = rank;
 }
 
 void RecognizeDevices(Trace& trace) { DeviceFinder(trace).Run(); }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

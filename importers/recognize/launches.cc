@@ -8,7 +8,7 @@
 #include "importers/recognize/recognize.h"
 #include "trace/parts.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 constexpr std::string_view kCorrelationKey = "correlation_id";
@@ -51,7 +51,7 @@ void ForEachCorrelated(const Trace& trace, bool on_device, const Visit& visit) {
     if (track.derived || (process.device != Trace::Device::kHost) != on_device) continue;
     for (const Trace::Span& span : track.spans) {
       if (const auto id = IntegerArg(trace, span.args, kCorrelationKey)) {
-        visit(std::pair(GroupOf(process), *id),
+        visit(std::pair(trace::GroupOf(process), *id),
               Trace::Flow::End{.track = index, .time_ns = span.start_ns});
       }
     }
@@ -77,7 +77,7 @@ void RecognizeLaunches(Trace& trace) {
   if (std::ranges::any_of(trace.flows,
                           [&](const Trace::Flow& flow) { return on_device(flow.to.track); }))
     return;
-  std::map<std::pair<decltype(GroupOf({})), std::int64_t>, Trace::Flow::End> launches;
+  std::map<std::pair<decltype(trace::GroupOf({})), std::int64_t>, Trace::Flow::End> launches;
   ForEachCorrelated(trace, false, [&](const auto& key, Trace::Flow::End call) {
     launches.try_emplace(key, call);
   });
@@ -88,4 +88,4 @@ void RecognizeLaunches(Trace& trace) {
   });
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

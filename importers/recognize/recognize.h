@@ -9,7 +9,7 @@
 
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 
 /// The arguments that recognition or a report reads.
 inline constexpr auto kMeaningfulKeys = std::to_array<std::string_view>(
@@ -40,4 +40,4 @@ inline void Recognize(Trace& trace, bool details) {
   RecognizeAllocations(trace);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -4,7 +4,7 @@
 #include "importers/recognize/recognize.h"
 #include "trace/conventions.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::importers {
 namespace {
 
 constexpr std::string_view kPyTorchStepPrefix = "ProfilerStep#";
@@ -22,7 +22,7 @@ bool MarkDeclaredSteps(Trace& trace) {
     if (name.starts_with(kPyTorchStepPrefix))
       number_in_name[id] = ParseInteger(name.substr(kPyTorchStepPrefix.size()));
   }
-  const StringId our_category = trace.strings.Find(kStepCategory);
+  const StringId our_category = trace.strings.Find(trace::kStepCategory);
   bool found = false;
   for (Trace::Track& track : trace.tracks) {
     for (Trace::Span& span : track.spans) {
@@ -85,4 +85,4 @@ void RecognizeSteps(Trace& trace) {
   MarkStepsLines(trace);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::importers

@@ -7,10 +7,10 @@
 
 #include "base/errors.h"
 #include "base/text.h"
-#include "profiler/recording_view.h"
+#include "recording/view.h"
 #include "trace/percentiles.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 namespace {
 
 constinit std::atomic<bool> signalled{false};
@@ -19,7 +19,7 @@ static_assert(decltype(signalled)::is_always_lock_free);
 extern "C" void NoteSignal(int /*number*/) { signalled = true; }
 
 std::string Millis(std::int64_t nanos) {
-  return ToDecimal(std::round(static_cast<double>(nanos) / 1e3) / 1e3) + " ms";
+  return base::ToDecimal(std::round(static_cast<double>(nanos) / 1e3) / 1e3) + " ms";
 }
 
 std::string StepName(std::string_view name, std::int64_t number) {
@@ -35,8 +35,8 @@ struct sigaction HandleTriggerSignal(int signal) {
   action.sa_flags = SA_RESTART;
   if (sigaction(signal, &action, &earlier) == 0) return earlier;
   const int error_number = errno;
-  throw SystemError("the flight recorder cannot handle signal " + std::to_string(signal),
-                    error_number);
+  throw base::SystemError("the flight recorder cannot handle signal " + std::to_string(signal),
+                          error_number);
 }
 
 void RunningMedian::Add(std::int64_t duration_ns) {
@@ -49,7 +49,7 @@ std::optional<std::int64_t> RunningMedian::Median() const {
   constexpr std::size_t kEnough = 10;
   if (latest_.size() < kEnough) return std::nullopt;
   std::vector<std::int64_t> copy = latest_;
-  return Percentile(copy, 50);
+  return trace::Percentile(copy, 50);
 }
 
 Detector::Detector(const FlightTriggers& triggers, Ring& ring)
@@ -79,7 +79,7 @@ std::vector<Cause> Detector::Look(bool for_hangs) {
   if (triggers_->signal != 0 && signalled.exchange(false)) {
     causes.push_back({.kind = "signal",
                       .reason = "the process got signal " + std::to_string(triggers_->signal),
-                      .began_ns = MonotonicNanos()});
+                      .began_ns = base::MonotonicNanos()});
   }
   return causes;
 }
@@ -109,12 +109,12 @@ void Detector::LookAtSteps(const std::vector<FinishedStep>& steps, std::vector<C
 }
 
 void Detector::LookForHangs(std::vector<Cause>& causes) {
-  const std::int64_t now_ns = MonotonicNanos();
+  const std::int64_t now_ns = base::MonotonicNanos();
   const std::int64_t limit_ns = triggers_->hung_step.count();
   if (now_ns < next_hang_check_ns_) return;
   next_hang_check_ns_ = now_ns + std::min<std::int64_t>(limit_ns / 10, 1'000'000'000);
 
-  const Word now = ReadTicks(ring_->tick_source());
+  const Word now = base::ReadTicks(ring_->tick_source());
   Snapshot state;
   RecordingView(ring_->bytes()).ReadState(state);
   std::set<std::pair<Word, Word>> hangs;
@@ -142,12 +142,12 @@ void Detector::LookAtSpans(std::vector<Cause>& causes) {
     const Word ticks = watch.ticks.exchange(0);
     if (ticks == 0) continue;
     const Word start = watch.start;
-    const Word ago = std::max(ReadTicks(ring_->tick_source()), start) - start;
+    const Word ago = std::max(base::ReadTicks(ring_->tick_source()), start) - start;
     causes.push_back({.kind = "slow-span",
                       .reason = "span '" + watch.name + "' took " + Millis(ring_->ToNanos(ticks)) +
                                 ", over the limit of " + Millis(watch.limit_ns),
-                      .began_ns = MonotonicNanos() - ring_->ToNanos(ago)});
+                      .began_ns = base::MonotonicNanos() - ring_->ToNanos(ago)});
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include "profiler/ring.h"
-#include "profiler/step_feed.h"
+#include "profiler/write/ring.h"
+#include "profiler/write/step_feed.h"
 #include "stepscope/flight_recorder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 /// Why to save.
 struct Cause {
@@ -74,4 +74,4 @@ class Detector {
   struct sigaction earlier_action_{};
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

@@ -9,7 +9,7 @@
 #include "base/errors.h"
 #include "base/quantities.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 namespace {
 
 template <typename Number>
@@ -24,7 +24,7 @@ Number ParseNumber(std::string_view text) {
 bool ParseSwitch(std::string_view text) { return ParseNumber<int>(text) != 0; }
 
 std::chrono::nanoseconds ParseTime(std::string_view text) {
-  return std::chrono::nanoseconds(ParseDuration(text));
+  return std::chrono::nanoseconds(base::ParseDuration(text));
 }
 
 int ParseSignal(std::string_view text) {
@@ -75,7 +75,7 @@ std::optional<EnvironmentWishes> ReadEnvironment(
     const char* const text = get_variable(name);
     if (text == nullptr || *text == '\0') return;
     any = true;
-    WithContext([&] { return name; }, [&] { take(text); });
+    base::WithContext([&] { return name; }, [&] { take(text); });
   };
   const auto set = [&](const char* name, auto& option, auto parse) {
     read(name, [&](std::string_view text) { option = parse(text); });
@@ -84,7 +84,7 @@ std::optional<EnvironmentWishes> ReadEnvironment(
   FlightTriggers& triggers = options.triggers;
   set(kFlightDirectoryVariable, wishes.directory, std::identity());
   set("STEPSCOPE_FLIGHT_PATH", options.path, std::identity());
-  set(kFlightBytesVariable, options.bytes, ParseSize);
+  set(kFlightBytesVariable, options.bytes, base::ParseSize);
   set(kFlightLevelVariable, options.level, ParseNumber<int>);
   set("STEPSCOPE_FLIGHT_GPU", options.gpu.enabled, ParseSwitch);
   set(kFlightStepUsageVariable, options.step_usage, ParseSwitch);
@@ -100,8 +100,8 @@ std::optional<EnvironmentWishes> ReadEnvironment(
   set("STEPSCOPE_SAVE_AFTER", triggers.after, ParseTime);
   set("STEPSCOPE_SAVE_COOL_DOWN", triggers.cool_down, ParseTime);
   set("STEPSCOPE_SAVE_MAX_FILES", triggers.max_files, ParseNumber<std::size_t>);
-  set("STEPSCOPE_SAVE_MAX_BYTES", triggers.max_bytes, ParseSize);
+  set("STEPSCOPE_SAVE_MAX_BYTES", triggers.max_bytes, base::ParseSize);
   return any ? std::optional(std::move(wishes)) : std::nullopt;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

@@ -7,7 +7,7 @@
 
 #include "stepscope/flight_recorder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 /// In this directory every process makes a file of its own.
 inline constexpr const char* kFlightDirectoryVariable = "STEPSCOPE_FLIGHT_DIRECTORY";
@@ -24,4 +24,4 @@ struct EnvironmentWishes {
 std::optional<EnvironmentWishes> ReadEnvironment(
     const std::function<const char*(const char*)>& get_variable);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

@@ -15,16 +15,16 @@
 
 #include "base/file.h"
 #include "base/quiet_write.h"
-#include "profiler/current_writer.h"
-#include "profiler/decoder.h"
+#include "profiler/control/recorder.h"
 #include "profiler/flight/environment.h"
-#include "profiler/flight/flight.h"
+#include "profiler/flight/flight_session.h"
 #include "profiler/flight/remote.h"
-#include "profiler/gpu/gpu.h"
-#include "profiler/stage.h"
+#include "profiler/sources/gpu/gpu.h"
+#include "profiler/write/current_writer.h"
+#include "recording/decoder.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::profiler {
 namespace {
 
 // Nobody called, so there is nobody to throw to.
@@ -32,7 +32,7 @@ void WarnUnrecorded(const std::exception& error) noexcept {
   std::array<char, 64> lead{};
   std::snprintf(lead.data(), lead.size(),
                 "process %d runs without its flight recorder: ", getpid());
-  Warn(lead.data(), error.what());
+  base::Warn(lead.data(), error.what());
 }
 
 class Flights {
@@ -150,7 +150,7 @@ class Flights {
   }
 
   [[nodiscard]] std::string ListedPath(const char* ending) const {
-    return directory() + "/" + std::to_string(getpid()) + "-" + std::to_string(UnixNanos()) +
+    return directory() + "/" + std::to_string(getpid()) + "-" + std::to_string(base::UnixNanos()) +
            ending;
   }
 
@@ -158,7 +158,7 @@ class Flights {
   // empty file.
   void ListAsUnrecorded() const noexcept {
     try {
-      if (!directory().empty()) WriteFile(ListedPath(".unrecorded"), {});
+      if (!directory().empty()) base::WriteFile(ListedPath(".unrecorded"), {});
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the warning is all there is
     }
   }
@@ -168,7 +168,7 @@ class Flights {
     is_remote_ = false;
     const std::string listed = ListedPath(".stepscope");
     const bool only_there = !directory().empty() && options.path.empty();
-    if (!directory().empty()) CreateDirectories(directory());
+    if (!directory().empty()) base::CreateDirectories(directory());
     if (only_there) options.path = listed;
     flight_ = std::make_unique<Flight>(options, is_forked_child && !only_there);
     if (directory().empty() || only_there) return;
@@ -264,10 +264,10 @@ Trace RecentPast(std::optional<std::int64_t> last_ns) {
   return Decode(Flights::Get().Copy(last_ns));
 }
 
-}  // namespace internal
+}  // namespace internal::profiler
 
-using internal::Flight;
-using internal::Flights;
+using internal::profiler::Flight;
+using internal::profiler::Flights;
 
 FlightRecorder::FlightRecorder(const FlightRecorderOptions& options) {
   Flights::Get().StartOwn(options);
@@ -277,12 +277,12 @@ FlightRecorder::~FlightRecorder() { Flights::Get().StopOwn(); }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): the object stands for the recorder
 
-Trace FlightRecorder::Snapshot() const { return internal::RecentPast(std::nullopt); }
+Trace FlightRecorder::Snapshot() const { return internal::profiler::RecentPast(std::nullopt); }
 
 Trace FlightRecorder::Snapshot(std::chrono::nanoseconds last) const {
   if (last.count() <= 0)
     throw Error(ErrorCode::kInvalidArgument, "a snapshot's time must be above 0");
-  return internal::RecentPast(last.count());
+  return internal::profiler::RecentPast(last.count());
 }
 
 void FlightRecorder::Trigger(std::string_view reason) const {

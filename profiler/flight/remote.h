@@ -9,7 +9,7 @@
 #include "stepscope/flight_recorder.h"
 #include "stepscope/trace.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 /// Starts a recorder in anonymous memory, unless the process has one. Throws Error.
 STEPSCOPE_API void StartRemoteFlight(const FlightRecorderOptions& options);
@@ -23,4 +23,4 @@ STEPSCOPE_API void CloseFlightForExit() noexcept;
 /// The last `last_ns`, or all that the ring holds. Throws Error, as not found, if there is none.
 STEPSCOPE_API Trace RecentPast(std::optional<std::int64_t> last_ns);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

@@ -15,28 +15,29 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "profiler/layout.h"
+#include "profiler/write/format.h"
+#include "recording/read_file.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 namespace {
 
 namespace fs = std::filesystem;
 
 [[noreturn]] void Fail(const std::string& path, int error_number) {
-  throw SystemError("the flight recorder cannot create '" + path + "'", error_number);
+  throw base::SystemError("the flight recorder cannot create '" + path + "'", error_number);
 }
 
 bool IsInUse(const std::string& path) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  return file && IsBeingRecorded(file.get());
+  const base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return file && recording::IsBeingRecorded(file.get());
 }
 
 // The ranks of a job start together, and must not all find the same name free. The wait is bounded,
 // as anybody can lock a shared directory; O_EXCL then still keeps two processes out of one file.
-Descriptor LockDirectory(const fs::path& directory) {
+base::Descriptor LockDirectory(const fs::path& directory) {
   constexpr int kTries = 2000;
-  Descriptor lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  base::Descriptor lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   for (int i = 0; lock && i < kTries; ++i) {
     if (flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -60,9 +61,9 @@ bool IsChildsFile(std::string_view name, const std::string& stem) {
 }
 
 bool HasMagic(const fs::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  auto start = decltype(kMagic){};
-  return file && read(file.get(), start.data(), start.size()) > 0 && start == kMagic;
+  const base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  auto start = decltype(recording::kMagic){};
+  return file && read(file.get(), start.data(), start.size()) > 0 && start == recording::kMagic;
 }
 
 void RemoveOldChildren(const fs::path& path, std::size_t keep) {
@@ -110,16 +111,16 @@ int Reserve(int descriptor, std::size_t bytes) {
 }  // namespace
 
 RingFile CreateRingFile(const FlightRecorderOptions& options, bool is_forked_child) {
-  RingFile file{.path = options.path, .descriptor = Descriptor()};
+  RingFile file{.path = options.path, .descriptor = base::Descriptor()};
   {
-    const Descriptor lock = LockDirectory(fs::path(options.path).parent_path());
+    const base::Descriptor lock = LockDirectory(fs::path(options.path).parent_path());
     if (is_forked_child || IsInUse(file.path)) {
       RemoveOldChildren(options.path, options.keep_children);
       file.path = OwnPath(options.path);
     }
     SetAside(file.path, options.keep_runs);
     file.descriptor =
-        Descriptor(open(file.path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+        base::Descriptor(open(file.path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!file.descriptor) Fail(file.path, errno);
     flock(file.descriptor.get(), LOCK_EX);
     if (lock) flock(lock.get(), LOCK_UN);  // a child forked meanwhile shares the descriptor
@@ -133,17 +134,12 @@ RingFile CreateRingFile(const FlightRecorderOptions& options, bool is_forked_chi
   }
   if (error_number != 0) {
     unlink(file.path.c_str());
-    throw SystemError("the flight recorder cannot reserve " + std::to_string(options.bytes >> 20U) +
-                          " MiB in '" + file.path + "'",
-                      error_number);
+    throw base::SystemError("the flight recorder cannot reserve " +
+                                std::to_string(options.bytes >> 20U) + " MiB in '" + file.path +
+                                "'",
+                            error_number);
   }
   return file;
 }
 
-bool IsBeingRecorded(int descriptor) noexcept {
-  if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
-  flock(descriptor, LOCK_UN);
-  return false;
-}
-
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

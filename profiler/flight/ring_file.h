@@ -5,7 +5,7 @@
 #include "base/descriptor.h"
 #include "stepscope/flight_recorder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 /// After a file's name, numbers up to this are earlier runs, and higher ones are pids.
 inline constexpr int kMostKeptRuns = 100;
@@ -14,14 +14,11 @@ inline constexpr int kMostKeptRuns = 100;
 /// the descriptor lives, which is how others tell that its process is running.
 struct RingFile {
   std::string path;
-  Descriptor descriptor;
+  base::Descriptor descriptor;
 };
 
 /// Sets earlier runs' files aside and creates the next, as FlightRecorderOptions describes. Throws
 /// Error.
 RingFile CreateRingFile(const FlightRecorderOptions& options, bool is_forked_child);
 
-/// Whether a running process records into the open file.
-bool IsBeingRecorded(int descriptor) noexcept;
-
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

@@ -12,9 +12,9 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/utc.h"
-#include "profiler/recording.h"
+#include "profiler/write/buffer.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 namespace {
 
 namespace fs = std::filesystem;
@@ -28,7 +28,8 @@ std::string_view BytesOf(std::span<const Item> items) {
   return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
 }
 
-void WritePadded(Sink& sink, std::string_view first, std::string_view second, std::size_t size) {
+void WritePadded(base::Sink& sink, std::string_view first, std::string_view second,
+                 std::size_t size) {
   std::string block(size, '\0');
   second.copy(&block[first.copy(block.data(), size)], size - first.size());
   sink.Write(block);
@@ -64,7 +65,7 @@ std::vector<Block> BlocksOf(const Snapshot& snapshot) {
   return blocks;
 }
 
-void WriteBlock(Sink& sink, const Block& block, std::size_t block_bytes) {
+void WriteBlock(base::Sink& sink, const Block& block, std::size_t block_bytes) {
   BlockHeader header{};
   header.lane = block.lane;
   header.sequence = block.sequence;
@@ -89,7 +90,7 @@ void WriteBlock(Sink& sink, const Block& block, std::size_t block_bytes) {
 
 template <std::size_t kSize>
 void CopyText(std::string_view text, std::array<char, kSize>& field) {
-  CutUtf8(text, kSize - 1).copy(field.data(), kSize - 1);
+  base::CutUtf8(text, kSize - 1).copy(field.data(), kSize - 1);
 }
 
 void Describe(const Snapshot& snapshot, RecordingHeader& header) {
@@ -115,7 +116,7 @@ void Describe(const Snapshot& snapshot, RecordingHeader& header) {
 
 // In UTC, to the millisecond, so that names sort by time.
 std::string TimeName(std::int64_t unix_ns) {
-  const std::tm utc = UtcOf(unix_ns);
+  const std::tm utc = base::UtcOf(unix_ns);
   std::array<char, 96> text{};  // not strftime(), which takes the lock that UtcOf() avoids
   std::snprintf(text.data(), text.size(), "%04d%02d%02dT%02d%02d%02d.%03dZ", utc.tm_year + 1900,
                 utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
@@ -167,7 +168,7 @@ void WriteRecording(const Snapshot& snapshot, const std::string& path, std::size
   header.block_bytes = snapshot.block_bytes;
   header.blocks_in_use = blocks.size();
 
-  AtomicFile file(path, AtomicFile::Access::kOwnerOnly);
+  base::AtomicFile file(path, base::AtomicFile::Access::kOwnerOnly);
   WritePadded(file, BytesOf<RecordingHeader>({&header, 1}), {}, kPage);
   WritePadded(file, literals, {}, literals_bytes);
   for (const Block& block : blocks) WriteBlock(file, block, snapshot.block_bytes);
@@ -182,10 +183,10 @@ std::string SaveTriggered(const Snapshot& snapshot, std::string_view kind,
       fs::path(triggers.directory) /
       (std::string(kPrefix) + TimeName(snapshot.last_anchor.unix_ns) + "-" +
        std::to_string(snapshot.pid) + "-" + std::string(kind) + std::string(kEnding));
-  CreateDirectories(triggers.directory);  // somebody may have tidied up
+  base::CreateDirectories(triggers.directory);  // somebody may have tidied up
   WriteRecording(snapshot, path, triggers.max_bytes);
   RemoveOldest(triggers, path);
   return path;
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

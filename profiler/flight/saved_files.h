@@ -4,14 +4,15 @@
 #include <string>
 #include <string_view>
 
-#include "profiler/snapshot.h"
+#include "profiler/write/format.h"
+#include "recording/snapshot.h"
 #include "stepscope/flight_recorder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 /// Saves into the triggers' directory under a name with the time and `kind`, removes the oldest
 /// files past the limits, and returns the path. Throws Error.
 std::string SaveTriggered(const Snapshot& snapshot, std::string_view kind,
                           const FlightTriggers& triggers);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

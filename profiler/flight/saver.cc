@@ -6,11 +6,11 @@
 
 #include "base/quiet_thread.h"
 #include "base/quiet_write.h"
+#include "profiler/control/recorder.h"
 #include "profiler/flight/saved_files.h"
-#include "profiler/stage.h"
 #include "stepscope/monitoring.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 namespace {
 
 void CountOutcome(std::string_view outcome, std::size_t count = 1) {
@@ -39,7 +39,7 @@ class Staged {
 Saver::Saver(FlightTriggers triggers, Ring& ring)
     : triggers_(std::move(triggers)), ring_(&ring), detector_(triggers_, ring) {
   for (const char* outcome : {"saved", "skipped", "failed"}) CountOutcome(outcome, 0);
-  thread_ = StartQuietThread("stepscope-save", [this] { Run(); });
+  thread_ = base::StartQuietThread("stepscope-save", [this] { Run(); });
 }
 
 Saver::~Saver() {
@@ -57,7 +57,7 @@ void Saver::Trigger(std::string reason) {
     lock.unlock();
     return NoteSkipped(1);
   }
-  asked_ = {.kind = "asked", .reason = std::move(reason), .began_ns = MonotonicNanos()};
+  asked_ = {.kind = "asked", .reason = std::move(reason), .began_ns = base::MonotonicNanos()};
   wake_.notify_all();
 }
 
@@ -83,11 +83,11 @@ std::vector<Cause> Saver::AwaitCauses(std::optional<std::int64_t> deadline_ns) {
   while (true) {
     const bool stopping = is_stopping();  // read first, so that the last look misses nothing
     std::vector<Cause> causes =
-        detector_.Look(!deadline_ns && MonotonicNanos() >= ready_for_hang_ns_);
+        detector_.Look(!deadline_ns && base::MonotonicNanos() >= ready_for_hang_ns_);
     std::unique_lock lock(mutex_);
     if (asked_) causes.push_back(std::move(*asked_));
     asked_.reset();
-    const std::int64_t left_ns = deadline_ns ? *deadline_ns - MonotonicNanos() : interval_ns;
+    const std::int64_t left_ns = deadline_ns ? *deadline_ns - base::MonotonicNanos() : interval_ns;
     if (!causes.empty() || stopping || left_ns <= 0) return causes;
     wake_.wait_for(lock, std::chrono::nanoseconds(std::min(left_ns, interval_ns)),
                    [this] { return stopping_ || asked_; });
@@ -96,13 +96,15 @@ std::vector<Cause> Saver::AwaitCauses(std::optional<std::int64_t> deadline_ns) {
 
 std::string Saver::Save(const Cause& cause) {
   // The past is copied at once, as the ring may go round while the time after passes.
-  const std::int64_t ago_ns = MonotonicNanos() - cause.began_ns + triggers_.before.count();
+  const std::int64_t ago_ns = base::MonotonicNanos() - cause.began_ns + triggers_.before.count();
   Reader reader({.purpose = Reader::Purpose::kDump,
                  .max_bytes = std::min(ring_->bytes().size(), triggers_.max_bytes / 2)});
   {
     const Staged staged(reader, ring_->TicksAgo(ago_ns));
-    const std::int64_t end_ns = MonotonicNanos() + (cause.is_hang ? 0 : triggers_.after.count());
-    while (MonotonicNanos() < end_ns && !is_stopping()) NoteSkipped(AwaitCauses(end_ns).size());
+    const std::int64_t end_ns =
+        base::MonotonicNanos() + (cause.is_hang ? 0 : triggers_.after.count());
+    while (base::MonotonicNanos() < end_ns && !is_stopping())
+      NoteSkipped(AwaitCauses(end_ns).size());
   }
   if (reader.snapshots().empty()) {
     throw Error(ErrorCode::kResourceExhausted, "there was no memory to copy the ring into");
@@ -111,11 +113,12 @@ std::string Saver::Save(const Cause& cause) {
   snapshot.reason = cause.reason;
   std::string path = SaveTriggered(snapshot, cause.kind, triggers_);
   if (cause.step) {
-    StepDurations().SetExemplar({*cause.step->name},
-                                {.value = static_cast<double>(cause.step->duration_ns) / 1e9,
-                                 .unix_ns = UnixNanos() - (MonotonicNanos() - cause.step->end_ns),
-                                 .labels = {{"file", std::filesystem::path(path).filename()},
-                                            {"step", std::to_string(cause.step->number)}}});
+    StepDurations().SetExemplar(
+        {*cause.step->name},
+        {.value = static_cast<double>(cause.step->duration_ns) / 1e9,
+         .unix_ns = base::UnixNanos() - (base::MonotonicNanos() - cause.step->end_ns),
+         .labels = {{"file", std::filesystem::path(path).filename()},
+                    {"step", std::to_string(cause.step->number)}}});
   }
   return path;
 }
@@ -127,12 +130,12 @@ void Saver::Run() noexcept {
       const std::vector<Cause> causes = AwaitCauses(std::nullopt);
       std::int64_t& ready_ns =
           !causes.empty() && causes.front().is_hang ? ready_for_hang_ns_ : ready_ns_;
-      const bool saves = !causes.empty() && MonotonicNanos() >= ready_ns;
+      const bool saves = !causes.empty() && base::MonotonicNanos() >= ready_ns;
       NoteSkipped(causes.size() - (saves ? 1 : 0));
       if (!saves) continue;
-      ready_ns = MonotonicNanos() + triggers_.cool_down.count();  // a failure cools down too
+      ready_ns = base::MonotonicNanos() + triggers_.cool_down.count();  // a failure cools down too
       std::string path = Save(causes.front());
-      ready_ns = MonotonicNanos() + triggers_.cool_down.count();
+      ready_ns = base::MonotonicNanos() + triggers_.cool_down.count();
       CountOutcome("saved");
       const std::scoped_lock lock(mutex_);
       saves_.files.push_back(std::move(path));
@@ -143,10 +146,10 @@ void Saver::Run() noexcept {
     } catch (const std::exception& error) {
       CountOutcome("failed");
       const std::scoped_lock lock(mutex_);
-      if (++saves_.failed == 1) Warn("the flight recorder could not save: ", error.what());
+      if (++saves_.failed == 1) base::Warn("the flight recorder could not save: ", error.what());
       saves_.last_failure = error.what();
     }
   }
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

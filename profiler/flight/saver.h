@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "profiler/flight/detector.h"
-#include "profiler/ring.h"
+#include "profiler/write/ring.h"
 #include "stepscope/flight_recorder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 
 /// The thread that saves a file when a trigger fires. The ring must be open for as long as it
 /// lives. Any thread may call it.
@@ -54,4 +54,4 @@ class Saver {
   std::thread thread_;
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

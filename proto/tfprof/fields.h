@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace stepscope::internal::tfprof {
+namespace stepscope::internal::proto::tfprof {
 
 struct NodeStats {
   static constexpr std::uint32_t kOpEndMicros = 4, kOutput = 7, kMemoryStats = 12;
@@ -95,4 +95,4 @@ struct Advice {
   static constexpr std::uint32_t kCheckers = 1, kReportsInChecker = 2;
 };
 
-}  // namespace stepscope::internal::tfprof
+}  // namespace stepscope::internal::proto::tfprof

@@ -11,7 +11,7 @@
 #include "stepscope/html.h"
 #include "stepscope/import.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 ReadOptions Interruptible(ReleasedGil& gil) {
@@ -118,6 +118,8 @@ void Bind(nb::module_& module) {
 }
 
 }  // namespace
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python
 
-NB_MODULE(_analysis, module) { stepscope::python::Bind(module); }  // NOLINT: nanobind's macro
+NB_MODULE(_analysis, module) {
+  stepscope::internal::python::Bind(module);
+}  // NOLINT: nanobind's macro

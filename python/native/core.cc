@@ -11,7 +11,7 @@
 #include "stepscope/c_api.h"
 #include "stepscope/profiler.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 using Nanos = std::chrono::nanoseconds;
@@ -141,7 +141,7 @@ void BindFlightRecorder(nb::module_& module) {
         return nb::make_tuple(files, saves.skipped, saves.failed, Text(saves.last_failure));
       });
   module.def("close_flight_recorder_for_exit",
-             [] { WithoutGil([] { internal::CloseFlightForExit(); }); });
+             [] { WithoutGil([] { profiler::CloseFlightForExit(); }); });
 }
 
 void Bind(nb::module_& module) {
@@ -164,6 +164,6 @@ void Bind(nb::module_& module) {
 }
 
 }  // namespace
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python
 
-NB_MODULE(_core, module) { stepscope::python::Bind(module); }  // NOLINT: nanobind's macro
+NB_MODULE(_core, module) { stepscope::internal::python::Bind(module); }  // NOLINT: nanobind's macro

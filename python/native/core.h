@@ -3,10 +3,10 @@
 
 #include "python/native/support.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 
 void BindSpans(nb::module_& module);
 void BindTraces(nb::module_& module);
 void BindMetrics(nb::module_& module);
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

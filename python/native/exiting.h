@@ -3,7 +3,7 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 
 /// Returns call(), which may take the GIL or run Python code, and must hold no C++ object.
 ///
@@ -19,4 +19,4 @@ auto UnlessExiting(const Call& call) noexcept {
   }
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

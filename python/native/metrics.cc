@@ -8,20 +8,23 @@
 #include "stepscope/metric_export.h"
 #include "stepscope/monitoring.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 using Labels = std::vector<std::string>;
 
 // Returns the class of its cells, each of which keeps the metric alive.
-template <typename Metric, typename... Init>
+template <typename monitoring::Metric, typename... Init>
 auto BindMetric(nb::module_& module, const char* name, const char* cell_name) {
-  using Cell = decltype(std::declval<Metric>().Cell());
+  using Cell = decltype(std::declval<monitoring::Metric>().Cell());
   nb::class_<Cell> cell(module, cell_name);
-  nb::class_<Metric>(module, name)
+  nb::class_<monitoring::Metric>(module, name)
       .def(nb::init<std::string, std::string, Init..., Labels>())
       .def(
-          "cell", [](const Metric& metric, const Labels& labels) { return metric.Cell(labels); },
+          "cell",
+          [](const monitoring::Metric& metric, const Labels& labels) {
+            return metric.Cell(labels);
+          },
           nb::keep_alive<0, 1>());
   return cell;
 }
@@ -100,4 +103,4 @@ void BindMetrics(nb::module_& module) {
              [] { return Text(WithoutGil([] { return ToPrometheusText(CollectMetrics()); })); });
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

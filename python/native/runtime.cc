@@ -12,7 +12,7 @@
 #include "python/native/support.h"
 #include "stepscope/session.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -123,6 +123,8 @@ void Bind(nb::module_& module) {
 }
 
 }  // namespace
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python
 
-NB_MODULE(_runtime, module) { stepscope::python::Bind(module); }  // NOLINT: nanobind's macro
+NB_MODULE(_runtime, module) {
+  stepscope::internal::python::Bind(module);
+}  // NOLINT: nanobind's macro

@@ -12,7 +12,7 @@
 #include "stepscope/export.h"
 #include "stepscope/server.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 // gRPC's threads do not survive a fork, so there its calls would hang.
@@ -126,6 +126,8 @@ void Bind(nb::module_& module) {
 }
 
 }  // namespace
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python
 
-NB_MODULE(_service, module) { stepscope::python::Bind(module); }  // NOLINT: nanobind's macro
+NB_MODULE(_service, module) {
+  stepscope::internal::python::Bind(module);
+}  // NOLINT: nanobind's macro

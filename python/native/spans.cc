@@ -8,13 +8,13 @@
 #include <variant>
 #include <vector>
 
-#include "profiler/task_lanes.h"
 #include "python/native/core.h"
 #include "python/native/task_lane.h"
 #include "python/native/values.h"
+#include "recording/task_tracks.h"
 #include "stepscope/events.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 // These live as long as the process.
@@ -200,7 +200,7 @@ void Begin(Scope& scope, bool is_step, bool is_recorded) {
   } else {
     entry.event.emplace<AsyncSpan>(name.view());
   }
-  if (entry.lane.number() != 0) entry.Arg(internal::kTaskLaneKey, entry.lane.number());
+  if (entry.lane.number() != 0) entry.Arg(recording::kTaskLaneKey, entry.lane.number());
   if (is_recorded && scope.keys != nullptr)
     AddArgs(scope.keys, PySequence_Fast_ITEMS(scope.values), [&] { return &entry; });
   scope.entries.Add(std::move(entry));
@@ -300,12 +300,12 @@ void Instant(const nb::str& name, const nb::dict& args) {
   for (const auto [key, value] : args) {
     WithArgValue(value.ptr(), [&, &its_key = texts.emplace_back(Utf8(key.ptr()).view())](
                                   const ArgValue& arg) {
-      const bool is_text = arg.stored().type == internal::ArgType::kText;
+      const bool is_text = arg.stored().type == profiler::ArgType::kText;
       named.push_back({.key = its_key,
                        .value = is_text ? ArgValue(texts.emplace_back(arg.stored().text)) : arg});
     });
   }
-  internal::WriteInstant(Utf8(name.ptr()).view(), named.data(), named.data() + named.size());
+  profiler::WriteInstant(Utf8(name.ptr()).view(), named.data(), named.data() + named.size());
 }
 
 }  // namespace
@@ -348,4 +348,4 @@ void BindSpans(nb::module_& module) {
   });
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

@@ -13,7 +13,7 @@
 
 #include "python/native/exiting.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 
 namespace nb = nanobind;
 
@@ -85,4 +85,4 @@ auto WithoutGil(const Work& work) {
   }
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

@@ -6,7 +6,7 @@
 #include <thread>
 #include <unordered_map>
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 struct Lanes {
@@ -87,4 +87,4 @@ void TaskLane::Release() noexcept {
   lanes.by_task.erase(found);
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 
 /// Where a span that begins now belongs, if an asyncio task is running. The first task of a thread
 /// to open a span has the thread's own track, which is lane 0. Others have a lane each, until their
@@ -37,4 +37,4 @@ class TaskLane {
   std::int64_t number_ = 0;
 };
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

@@ -9,7 +9,7 @@
 #include "stepscope/export.h"
 #include "trace/nesting.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 namespace {
 
 // Rows of int64, end to end. Python splits them into columns, and looks up the strings.
@@ -39,11 +39,11 @@ Rows SpanRows(const Trace& trace) {
   };
   for (std::size_t index = 0; index < trace.tracks.size(); ++index) {
     const Trace::Track& track = trace.tracks[index];
-    const std::vector<std::int64_t> self_ns = internal::SelfTimes(track.spans);
+    const std::vector<std::int64_t> self_ns = trace::SelfTimes(track.spans);
     std::vector<std::int64_t> open_until_ns;
     for (std::size_t i = 0; i < track.spans.size(); ++i) {
       const Trace::Span& span = track.spans[i];
-      while (!open_until_ns.empty() && !internal::Holds(open_until_ns.back(), span))
+      while (!open_until_ns.empty() && !trace::Holds(open_until_ns.back(), span))
         open_until_ns.pop_back();
       add(span, index, track.derived ? 0 : self_ns[i], std::ssize(open_until_ns));
       open_until_ns.push_back(span.end_ns());
@@ -71,10 +71,10 @@ Rows AllocationRows(const Trace& trace) {
 }
 
 nb::object ToPython(const Trace& trace, const Trace::Value& value) {
-  return std::visit(internal::Overloaded{[](auto number) { return nb::cast(number); },
-                                         [&](Trace::Text text) -> nb::object {
-                                           return Text(trace.strings[text.id]);
-                                         }},
+  return std::visit(base::Overloaded{[](auto number) { return nb::cast(number); },
+                                     [&](Trace::Text text) -> nb::object {
+                                       return Text(trace.strings[text.id]);
+                                     }},
                     value);
 }
 
@@ -160,4 +160,4 @@ void BindTraces(nb::module_& module) {
       .def("counter_rows", CounterRows);
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

@@ -7,7 +7,7 @@
 #include "python/native/support.h"
 #include "stepscope/span.h"
 
-namespace stepscope::python {
+namespace stepscope::internal::python {
 
 /// The UTF-8 of a str, which must outlive this. A lone surrogate is written with a backslash.
 class Utf8 {
@@ -64,4 +64,4 @@ void WithArgValue(PyObject* value, const Use& use) {
   Failed() ? use("(unprintable)") : use(Utf8(text.ptr()).view());
 }
 
-}  // namespace stepscope::python
+}  // namespace stepscope::internal::python

@@ -6,7 +6,7 @@
 
 #include "runtime/checkpoint/table.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 inline constexpr int kBundleVersion = 1;
 
@@ -24,4 +24,4 @@ struct BundleIndex {
   Table entries;  ///< Serialized, by the name of a tensor or the key of a slice.
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

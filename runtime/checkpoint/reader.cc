@@ -23,7 +23,9 @@
 namespace stepscope {
 namespace {
 
-using namespace internal;
+using namespace internal::runtime;
+namespace base = internal::base;
+namespace tf_saved = internal::proto::tf_saved;
 using tf_saved::BundleEntry;
 
 bool IsFile(const std::string& path) {
@@ -52,9 +54,9 @@ std::string Unquoted(std::string_view text) {
 std::string LatestIn(const std::filesystem::path& directory) {
   constexpr std::size_t kMaxBytes = 16 << 20;
   const std::string path = directory / kLatestFile;
-  const std::string text = "\n" + FileTextToUtf8(ReadFile(path, kMaxBytes));
+  const std::string text = "\n" + base::FileTextToUtf8(base::ReadFile(path, kMaxBytes));
   const std::size_t quote = text.find('"', text.find("\nmodel_checkpoint_path:"));
-  if (quote == std::string::npos) throw InvalidArgument("'{}' names no checkpoint", path);
+  if (quote == std::string::npos) throw base::InvalidArgument("'{}' names no checkpoint", path);
   const std::filesystem::path named = Unquoted(std::string_view(text).substr(quote + 1));
   // A directory that has been moved still names its old place.
   return IsFile(IndexPath(directory / named)) ? directory / named : directory / named.filename();
@@ -115,15 +117,16 @@ struct Piece {
 }
 
 void ReadPiece(const Piece& piece, char* out) {
-  const Descriptor file(open(piece.path.c_str(), O_RDONLY | O_CLOEXEC));
+  const base::Descriptor file(open(piece.path.c_str(), O_RDONLY | O_CLOEXEC));
   for (std::int64_t done = 0; done < piece.bytes;) {
     const ssize_t count =
         file ? pread(file.get(), out + done, piece.bytes - done, piece.offset + done) : -1;
     if (count == 0) RefuseShortFile(piece);
-    if (count < 0 && errno != EINTR) throw SystemError("cannot read '" + piece.path + "'", errno);
+    if (count < 0 && errno != EINTR)
+      throw base::SystemError("cannot read '" + piece.path + "'", errno);
     done += std::max<ssize_t>(count, 0);
   }
-  if (MaskedCrc32c({out, static_cast<std::size_t>(piece.bytes)}) != piece.checksum) {
+  if (base::MaskedCrc32c({out, static_cast<std::size_t>(piece.bytes)}) != piece.checksum) {
     throw Error(ErrorCode::kDataLoss,
                 fmt::format("its checksum is wrong, so '{}' is damaged or of another checkpoint",
                             piece.path));
@@ -159,23 +162,23 @@ class CheckpointReader::Files {
   template <typename Body>
   // NOLINTNEXTLINE(modernize-use-nodiscard): the body may give nothing
   decltype(auto) About(const std::string& name, const Body& body) const {
-    return WithContext([&] { return fmt::format("tensor '{}' of checkpoint '{}'", name, prefix); },
-                       body);
+    return base::WithContext(
+        [&] { return fmt::format("tensor '{}' of checkpoint '{}'", name, prefix); }, body);
   }
 
   [[nodiscard]] Entry EntryOf(const std::string& name) const {
-    const WireMessage message = Lookup(name);
-    const std::optional<Shape> shape = ShapeIn(message, BundleEntry::kShape).sizes;
+    const base::WireMessage message = Lookup(name);
+    const std::optional<Shape> shape = internal::graph::ShapeIn(message, BundleEntry::kShape).sizes;
     if (!shape) RefuseEntry();
     return {name, static_cast<DType>(message.Integer(BundleEntry::kDtype)), *shape};
   }
 
   [[nodiscard]] std::vector<Piece> PiecesOf(const Entry& entry) const {
-    AllTypes::Dispatch(entry.dtype, [](auto /*zero*/) {});
+    internal::graph::AllTypes::Dispatch(entry.dtype, [](auto /*zero*/) {});
     std::int64_t missing = ElementCount(entry.shape);
     std::vector<Piece> pieces;
     for (const std::string_view slice : Lookup(entry.name).Repeated(BundleEntry::kSlices)) {
-      pieces.push_back(SliceOf(entry, WireMessage(slice)));
+      pieces.push_back(SliceOf(entry, base::WireMessage(slice)));
       missing -= ElementCount(pieces.back().sizes);
       if (missing < 0) RefuseEntry();
     }
@@ -189,20 +192,20 @@ class CheckpointReader::Files {
   const BundleIndex index;
 
  private:
-  [[nodiscard]] WireMessage Lookup(const std::string& key) const {
+  [[nodiscard]] base::WireMessage Lookup(const std::string& key) const {
     const auto found = index.entries.find(key);
     if (found == index.entries.end()) throw Error(ErrorCode::kNotFound, "it is not there");
-    return WireMessage(found->second);
+    return base::WireMessage(found->second);
   }
 
-  [[nodiscard]] Piece SliceOf(const Entry& entry, const WireMessage& slice) const {
+  [[nodiscard]] Piece SliceOf(const Entry& entry, const base::WireMessage& slice) const {
     const std::vector<std::string_view> extents = slice.Repeated(tf_saved::Slice::kExtent);
     if (extents.size() != entry.shape.size()) RefuseEntry();
     SliceKey key(entry.name, extents.size());
     Shape starts;
     Shape sizes;
     for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      const WireMessage extent(extents[axis]);
+      const base::WireMessage extent(extents[axis]);
       const std::int64_t start = extent.Integer(tf_saved::Slice::kExtentStart);
       const std::int64_t length = extent.Integer(tf_saved::Slice::kExtentLength, -1);
       starts.push_back(start);
@@ -216,7 +219,7 @@ class CheckpointReader::Files {
 
   [[nodiscard]] Piece PieceAt(const std::string& key, DType dtype, const Shape& starts,
                               const Shape& sizes) const {
-    const WireMessage message = Lookup(key);
+    const base::WireMessage message = Lookup(key);
     const std::int64_t shard = message.Integer(BundleEntry::kShard);
     Piece piece{.starts = starts,
                 .sizes = sizes,
@@ -230,7 +233,7 @@ class CheckpointReader::Files {
     }
     struct stat status{};
     if (stat(piece.path.c_str(), &status) != 0)
-      throw SystemError("cannot read '" + piece.path + "'", errno);
+      throw base::SystemError("cannot read '" + piece.path + "'", errno);
     if (piece.bytes > status.st_size - piece.offset) RefuseShortFile(piece);
     return piece;
   }
@@ -273,8 +276,9 @@ void CheckpointReader::ReadInto(const std::string& name, Tensor& tensor) const {
   files_->About(name, [&] {
     const Entry entry = files_->EntryOf(name);
     if (entry.dtype != tensor.dtype() || entry.shape != tensor.shape()) {
-      throw InvalidArgument("it is {}{}, not {}{}", ToString(entry.dtype), ToString(entry.shape),
-                            ToString(tensor.dtype()), ToString(tensor.shape()));
+      throw base::InvalidArgument("it is {}{}, not {}{}", ToString(entry.dtype),
+                                  ToString(entry.shape), ToString(tensor.dtype()),
+                                  ToString(tensor.shape()));
     }
     const std::vector<Piece> pieces = files_->PiecesOf(entry);
     const std::span out(static_cast<char*>(tensor.mutable_data()), tensor.bytes().size());

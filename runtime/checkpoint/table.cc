@@ -11,7 +11,7 @@
 #include "base/crc32c.h"
 #include "stepscope/error.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
@@ -48,7 +48,8 @@ std::string_view BlockAt(std::string_view file, std::string_view& handle, std::u
   Take(file, offset);
   const std::string_view block = Take(file, TakeNumber(handle));
   const std::string_view trailer = Take(file, kTrailerBytes);
-  if (MaskedCrc32c({block.data(), block.size() + 1}) != LoadUnaligned<std::uint32_t>(&trailer[1]))
+  if (base::MaskedCrc32c({block.data(), block.size() + 1}) !=
+      base::LoadUnaligned<std::uint32_t>(&trailer[1]))
     Refuse("it is damaged: a checksum is wrong");
   if (trailer[0] != 0) {
     throw Error(ErrorCode::kUnimplemented,
@@ -62,7 +63,7 @@ Pairs ParseBlock(std::string_view block) {
   constexpr std::size_t kWord = sizeof(std::uint32_t);
   constexpr std::size_t kMostGrowth = 64;  // writers restart at every 16th key
   if (block.size() < kWord) Refuse();
-  const std::uint64_t restarts = LoadUnaligned<std::uint32_t>(&block[block.size() - kWord]);
+  const std::uint64_t restarts = base::LoadUnaligned<std::uint32_t>(&block[block.size() - kWord]);
   if ((restarts + 1) * kWord > block.size()) Refuse();
   block.remove_suffix((restarts + 1) * kWord);
   std::size_t room = kMostGrowth * block.size();
@@ -107,7 +108,7 @@ std::string AppendBlock(std::string& file, const Pairs& pairs) {
   AppendNumber(handle, offset);
   AppendNumber(handle, file.size() - offset);
   file += '\0';
-  AppendWord(file, MaskedCrc32c(std::string_view(file).substr(offset)));
+  AppendWord(file, base::MaskedCrc32c(std::string_view(file).substr(offset)));
   return handle;
 }
 
@@ -144,4 +145,4 @@ std::string SerializeTable(const Table& table) {
   return file.append(footer).append(kMagic);
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 using Table = std::map<std::string, std::string>;
 
@@ -14,4 +14,4 @@ Table ParseTable(std::string_view file);
 
 std::string SerializeTable(const Table& table);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

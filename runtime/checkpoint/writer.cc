@@ -22,15 +22,17 @@
 namespace stepscope {
 namespace {
 
-using namespace internal;
+using namespace internal::runtime;
+namespace base = internal::base;
+namespace tf_saved = internal::proto::tf_saved;
 
 std::string EntryFor(const Tensor& tensor, std::int64_t offset) {
   using tf_saved::BundleEntry;
   std::string shape;
   for (const std::int64_t size : tensor.shape()) {
     std::string dim;
-    protozero::pbf_writer(dim).add_int64(TensorShapeFields::kSizeInDim, size);
-    protozero::pbf_writer(shape).add_message(TensorShapeFields::kDim, dim);
+    protozero::pbf_writer(dim).add_int64(internal::proto::TensorShapeFields::kSizeInDim, size);
+    protozero::pbf_writer(shape).add_message(internal::proto::TensorShapeFields::kDim, dim);
   }
   std::string bytes;
   protozero::pbf_writer entry(bytes);
@@ -38,7 +40,7 @@ std::string EntryFor(const Tensor& tensor, std::int64_t offset) {
   entry.add_message(BundleEntry::kShape, shape);
   entry.add_int64(BundleEntry::kOffset, offset);
   entry.add_uint64(BundleEntry::kSize, tensor.bytes().size());
-  entry.add_fixed32(BundleEntry::kChecksum, MaskedCrc32c(tensor.bytes()));
+  entry.add_fixed32(BundleEntry::kChecksum, base::MaskedCrc32c(tensor.bytes()));
   return bytes;
 }
 
@@ -46,13 +48,13 @@ class BundleWriter {
  public:
   explicit BundleWriter(const std::string& prefix)
       : prefix_(prefix), directory_(std::filesystem::absolute(prefix).parent_path()) {
-    CreateDirectories(directory_);
+    base::CreateDirectories(directory_);
   }
 
   void Write(const std::map<std::string, Tensor>& tensors) {
     const int old_shards = ShardsInUse();
     const int shards = old_shards == 1 ? 2 : 1;
-    AtomicFile data(DataPath(prefix_, 0, shards));
+    base::AtomicFile data(DataPath(prefix_, 0, shards));
     std::int64_t offset = 0;
     for (const auto& [name, tensor] : tensors) {
       index_[name] = EntryFor(tensor, offset);
@@ -78,15 +80,15 @@ class BundleWriter {
   }
 
   // On the disk before whatever is renamed next.
-  void Commit(AtomicFile& file) const {
+  void Commit(base::AtomicFile& file) const {
     file.Sync();
     file.Commit();
-    const Descriptor directory(open(directory_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const base::Descriptor directory(open(directory_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (directory) fsync(directory.get());
   }
 
   void Replace(const std::string& path, const std::string& bytes) const {
-    AtomicFile file(path);
+    base::AtomicFile file(path);
     file.Write(bytes);
     Commit(file);
   }
@@ -123,13 +125,14 @@ class BundleWriter {
 
 void WriteCheckpoint(const std::string& prefix, const std::map<std::string, Tensor>& tensors) {
   if (prefix.empty() || prefix.ends_with('/'))
-    throw InvalidArgument("a checkpoint's prefix must end in a name, as in '{}model'", prefix);
+    throw base::InvalidArgument("a checkpoint's prefix must end in a name, as in '{}model'",
+                                prefix);
   for (const auto& [name, tensor] : tensors) {
     if (name.empty() || name.starts_with('\0'))
-      throw InvalidArgument("a tensor in a checkpoint cannot be named '{}'", name);
-    if (std::ranges::count(AllTypes::kMembers, tensor.dtype()) == 0)
-      throw InvalidArgument("tensor '{}' is {}, which cannot be saved", name,
-                            ToString(tensor.dtype()));
+      throw base::InvalidArgument("a tensor in a checkpoint cannot be named '{}'", name);
+    if (std::ranges::count(internal::graph::AllTypes::kMembers, tensor.dtype()) == 0)
+      throw base::InvalidArgument("tensor '{}' is {}, which cannot be saved", name,
+                                  ToString(tensor.dtype()));
   }
   BundleWriter(prefix).Write(tensors);
 }

@@ -9,9 +9,9 @@
 #include "graph/ops/geometry.h"
 #include "runtime/kernels/families.h"
 #include "runtime/kernels/strided.h"
-#include "runtime/tensor_access.h"
+#include "runtime/tensors/tensor_access.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 void Const(KernelContext& context) {
@@ -24,7 +24,7 @@ void Const(KernelContext& context) {
 }
 
 void Placeholder(KernelContext& /*context*/) {
-  throw InvalidArgument("it has a value only when it is fed");
+  throw base::InvalidArgument("it has a value only when it is fed");
 }
 
 void PassOn(KernelContext& context) {
@@ -54,7 +54,7 @@ void Fill(KernelContext& context) { FillWith(context, context.input(1)); }
 void ZerosLike(KernelContext& context) { AllocateZeros(context, 0); }
 
 void OnesLike(KernelContext& context) {
-  AllTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::AllTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     std::ranges::fill(context.AllocateOutput<T>(0), T{1});
   });
 }
@@ -62,7 +62,7 @@ void OnesLike(KernelContext& context) {
 template <typename T>
 std::int64_t RangeLength(T start, T limit, T delta) {
   if (delta == 0 || !(delta > 0 ? start <= limit : start >= limit)) {
-    throw InvalidArgument("steps of {} do not lead from {} to {}", delta, start, limit);
+    throw base::InvalidArgument("steps of {} do not lead from {} to {}", delta, start, limit);
   }
   using Wide = std::conditional_t<std::is_integral_v<T>, long double, T>;
   const Wide length = std::ceil(
@@ -74,7 +74,7 @@ std::int64_t RangeLength(T start, T limit, T delta) {
 }
 
 void Range(KernelContext& context) {
-  NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     const T start = *InputData<T>(context, 0);
     const T delta = *InputData<T>(context, 2);
     context.SetOutputShape(0, {RangeLength(start, *InputData<T>(context, 1), delta)});
@@ -85,7 +85,7 @@ void Range(KernelContext& context) {
 
 std::vector<std::int64_t> IndicesIn(const Tensor& tensor) {
   std::vector<std::int64_t> indices;
-  IndexTypes::Dispatch(tensor.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::IndexTypes::Dispatch(tensor.dtype(), [&]<typename T>(T /*zero*/) {
     indices.assign(tensor.values<T>().begin(), tensor.values<T>().end());
   });
   return indices;
@@ -94,7 +94,7 @@ std::vector<std::int64_t> IndicesIn(const Tensor& tensor) {
 void OneHot(KernelContext& context) {
   char* const out = static_cast<char*>(FillWith(context, context.input(3)));
   const Shape& shape = context.OutputShape(0);
-  const AxisSplit split(shape, CheckedAxis(context.Attr("axis").AsInt(), shape.rank()));
+  const AxisSplit split(shape, graph::CheckedAxis(context.Attr("axis").AsInt(), shape.rank()));
   const std::string_view on = context.input(2).bytes();
   const std::vector<std::int64_t> indices = IndicesIn(context.input(0));
   for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
@@ -107,7 +107,8 @@ void OneHot(KernelContext& context) {
 // Lays the first `count` inputs side by side along an axis of output 0.
 void Join(KernelContext& context, std::size_t count, std::int64_t axis) {
   void* const out = context.AllocateOutputBytes(0);
-  const AxisSplit whole(context.OutputShape(0), CheckedAxis(axis, context.OutputShape(0).rank()));
+  const AxisSplit whole(context.OutputShape(0),
+                        graph::CheckedAxis(axis, context.OutputShape(0).rank()));
   if (whole.outer == 0) return;
   std::int64_t offset = 0;
   for (std::size_t i = 0; i < count; ++i) {
@@ -128,7 +129,7 @@ void Pack(KernelContext& context) {
 
 // Deals an input out to the outputs, along an axis.
 void Cut(KernelContext& context, const Tensor& input, std::int64_t axis) {
-  const AxisSplit whole(input.shape(), CheckedAxis(axis, input.shape().rank()));
+  const AxisSplit whole(input.shape(), graph::CheckedAxis(axis, input.shape().rank()));
   std::int64_t offset = 0;
   for (std::size_t i = 0; i < context.output_count(); ++i) {
     const std::int64_t width =
@@ -147,13 +148,13 @@ void SplitV(KernelContext& context) { Cut(context, context.input(0), context.Int
 
 void ConcatOffset(KernelContext& context) {
   const Shape first = context.Integers(1);
-  const std::int64_t axis = CheckedAxis(context.Integer(0), first.rank());
+  const std::int64_t axis = graph::CheckedAxis(context.Integer(0), first.rank());
   Shape offset = Shape::Filled(first.size(), 0);
   for (std::size_t i = 0; i < context.output_count(); ++i) {
     const Shape shape = context.Integers(i + 1);
     if (shape.Without(axis) != first.Without(axis)) {
-      throw InvalidArgument("cannot join {} and {} along axis {}", ToString(first), ToString(shape),
-                            axis);
+      throw base::InvalidArgument("cannot join {} and {} along axis {}", ToString(first),
+                                  ToString(shape), axis);
     }
     SetIntegers(context, i, offset);
     offset[axis] += shape[axis];
@@ -185,20 +186,20 @@ void Slice(KernelContext& context) {
 }
 
 void StridedSlice(KernelContext& context) {
-  const SliceGeometry slice = StridedSliceOf(context, context.InputShape(0));
+  const graph::SliceGeometry slice = graph::StridedSliceOf(context, context.InputShape(0));
   SetBox(context, slice.counts, BoxIn(context.InputShape(0), slice.starts, slice.steps));
 }
 
 void StridedSliceGrad(KernelContext& context) {
   void* const out = AllocateZeros(context, 0);
-  const SliceGeometry slice = StridedSliceOf(context, context.OutputShape(0));
+  const graph::SliceGeometry slice = graph::StridedSliceOf(context, context.OutputShape(0));
   CopyBox(context, slice.counts, context.input(4), {0, RowMajorStrides(slice.counts)}, out,
           BoxIn(context.OutputShape(0), slice.starts, slice.steps));
 }
 
 void Reverse(KernelContext& context) {
   const Shape& shape = context.InputShape(0);
-  const Shape reversed = ChosenAxes(context);
+  const Shape reversed = graph::ChosenAxes(context);
   Shape starts;
   Shape steps;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -225,7 +226,7 @@ void Tile(KernelContext& context) {
 
 void Transpose(KernelContext& context) {
   Shape order = context.Integers(1);
-  for (std::int64_t& axis : order) axis = CheckedAxis(axis, order.rank());
+  for (std::int64_t& axis : order) axis = graph::CheckedAxis(axis, order.rank());
   context.SetOutput(0, Transposed(context, context.input(0), order));
 }
 
@@ -234,7 +235,8 @@ void InvertPermutation(KernelContext& context) {
   Shape inverse = Shape::Filled(order.size(), -1);
   for (std::int64_t i = 0; i < inverse.rank(); ++i) {
     if (order[i] < 0 || order[i] >= inverse.rank() || inverse[order[i]] != -1) {
-      throw InvalidArgument("this is no permutation: {} is out of range or repeated", order[i]);
+      throw base::InvalidArgument("this is no permutation: {} is out of range or repeated",
+                                  order[i]);
     }
     inverse[order[i]] = i;
   }
@@ -322,12 +324,12 @@ void BatchToSpace(KernelContext& context) {
 }
 
 void BroadcastArgs(KernelContext& context) {
-  SetIntegers(context, 0, Broadcast(context.Integers(0), context.Integers(1)));
+  SetIntegers(context, 0, graph::Broadcast(context.Integers(0), context.Integers(1)));
 }
 
 void BroadcastGradientArgs(KernelContext& context) {
   for (std::size_t i = 0; i < 2; ++i) {
-    const Shape axes = BroadcastAxes(context.Integers(i), context.Integers(1 - i));
+    const Shape axes = graph::BroadcastAxes(context.Integers(i), context.Integers(1 - i));
     context.SetOutputShape(i, {axes.rank()});
     SetIntegers(context, i, axes);
   }
@@ -345,7 +347,7 @@ void DynamicStitch(KernelContext& context) {
   shape[0] = 0;
   for (std::size_t i = 0; i < count; ++i) {
     for (const std::int64_t index : context.input(i).values<std::int32_t>()) {
-      if (index < 0) throw InvalidArgument("index {} is out of range", index);
+      if (index < 0) throw base::InvalidArgument("index {} is out of range", index);
       shape[0] = std::max(shape[0], index + 1);
     }
   }
@@ -360,8 +362,8 @@ void DynamicStitch(KernelContext& context) {
   }
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    {"Const", Const, "dtype", AllTypes::kMembers, KernelCost::kTrivial},
+constexpr BuiltInKernel kArrayKernels[] = {
+    {"Const", Const, "dtype", graph::AllTypes::kMembers, KernelCost::kTrivial},
     Trivial("Placeholder", Placeholder),
     Trivial("PlaceholderWithDefault", PassOn),
     Trivial("Identity", PassOn),
@@ -381,41 +383,42 @@ constexpr BuiltInKernel kKernels[] = {
     Trivial("ConcatOffset", ConcatOffset),
     Trivial("BroadcastArgs", BroadcastArgs),
     Trivial("BroadcastGradientArgs", BroadcastGradientArgs),
-    For<AllTypes>("Fill", Fill),
-    For<AllTypes>("ZerosLike", ZerosLike),
-    For<AllTypes>("OnesLike", OnesLike),
-    For<NumberTypes>("Range", Range, "Tidx"),
-    For<AllTypes>("OneHot", OneHot),
-    For<AllTypes>("ConcatV2", Concat),
-    For<AllTypes>("Pack", Pack),
-    For<AllTypes>("Unpack", Unpack),
-    For<AllTypes>("Split", Split),
-    For<AllTypes>("SplitV", SplitV),
-    For<AllTypes>("Slice", Slice),
-    For<AllTypes>("StridedSlice", StridedSlice),
-    For<AllTypes>("StridedSliceGrad", StridedSliceGrad),
-    For<AllTypes>("ReverseV2", Reverse),
-    For<AllTypes>("Tile", Tile),
-    For<AllTypes>("Transpose", Transpose),
-    For<IndexTypes>("InvertPermutation", InvertPermutation),
-    For<AllTypes>("Pad", Pad),
-    For<AllTypes>("PadV2", Pad),
-    For<AllTypes>("MatrixBandPart", Band),
-    For<AllTypes>("BroadcastTo", BroadcastTo),
-    For<AllTypes>("SpaceToBatchND", SpaceToBatch),
-    For<AllTypes>("BatchToSpaceND", BatchToSpace),
-    For<AllTypes>("Gather", GatherRows, "Tparams"),
-    For<AllTypes>("GatherV2", GatherAlongAxis, "Tparams"),
-    For<AllTypes>("DynamicStitch", DynamicStitch),
+    For<graph::AllTypes>("Fill", Fill),
+    For<graph::AllTypes>("ZerosLike", ZerosLike),
+    For<graph::AllTypes>("OnesLike", OnesLike),
+    For<graph::NumberTypes>("Range", Range, "Tidx"),
+    For<graph::AllTypes>("OneHot", OneHot),
+    For<graph::AllTypes>("ConcatV2", Concat),
+    For<graph::AllTypes>("Pack", Pack),
+    For<graph::AllTypes>("Unpack", Unpack),
+    For<graph::AllTypes>("Split", Split),
+    For<graph::AllTypes>("SplitV", SplitV),
+    For<graph::AllTypes>("Slice", Slice),
+    For<graph::AllTypes>("StridedSlice", StridedSlice),
+    For<graph::AllTypes>("StridedSliceGrad", StridedSliceGrad),
+    For<graph::AllTypes>("ReverseV2", Reverse),
+    For<graph::AllTypes>("Tile", Tile),
+    For<graph::AllTypes>("Transpose", Transpose),
+    For<graph::IndexTypes>("InvertPermutation", InvertPermutation),
+    For<graph::AllTypes>("Pad", Pad),
+    For<graph::AllTypes>("PadV2", Pad),
+    For<graph::AllTypes>("MatrixBandPart", Band),
+    For<graph::AllTypes>("BroadcastTo", BroadcastTo),
+    For<graph::AllTypes>("SpaceToBatchND", SpaceToBatch),
+    For<graph::AllTypes>("BatchToSpaceND", BatchToSpace),
+    For<graph::AllTypes>("Gather", GatherRows, "Tparams"),
+    For<graph::AllTypes>("GatherV2", GatherAlongAxis, "Tparams"),
+    For<graph::AllTypes>("DynamicStitch", DynamicStitch),
 };
 
 }  // namespace
 
 void SetIntegers(KernelContext& context, std::size_t output, const Shape& values) {
-  IndexTypes::Dispatch(context.node().outputs()[output].dtype, [&]<typename T>(T /*zero*/) {
+  graph::IndexTypes::Dispatch(context.node().outputs()[output].dtype, [&]<typename T>(T /*zero*/) {
     T* out = context.AllocateOutput<T>(output).data();
     for (const std::int64_t value : values) {
-      if (static_cast<T>(value) != value) throw InvalidArgument("{} does not fit in int32", value);
+      if (static_cast<T>(value) != value)
+        throw base::InvalidArgument("{} does not fit in int32", value);
       *out++ = static_cast<T>(value);
     }
   });
@@ -423,7 +426,8 @@ void SetIntegers(KernelContext& context, std::size_t output, const Shape& values
 
 void Gather(KernelContext& context, const Tensor& params, std::int64_t axis,
             std::int64_t batch_rank) {
-  const GatherAxes axes = GatherAxesOf(params.shape(), context.InputShape(1), axis, batch_rank);
+  const graph::GatherAxes axes =
+      graph::GatherAxesOf(params.shape(), context.InputShape(1), axis, batch_rank);
   context.SetOutputShape(0, axes.result);
   char* out = static_cast<char*>(context.AllocateOutputBytes(0));
   if (ElementCount(axes.result) == 0) return;
@@ -431,8 +435,8 @@ void Gather(KernelContext& context, const Tensor& params, std::int64_t axis,
   const std::vector<std::int64_t> indices = IndicesIn(context.input(1));
   for (const std::int64_t index : indices) {
     if (index < 0 || index >= split.size) {
-      throw InvalidArgument("index {} is out of range for axis {} of {}", index, axes.axis,
-                            ToString(params.shape()));
+      throw base::InvalidArgument("index {} is out of range for axis {} of {}", index, axes.axis,
+                                  ToString(params.shape()));
     }
   }
   const std::int64_t batches = ElementCount(params.shape().Slice(0, axes.batch_rank));
@@ -448,6 +452,6 @@ void Gather(KernelContext& context, const Tensor& params, std::int64_t axis,
   }
 }
 
-std::span<const BuiltInKernel> ArrayKernels() { return kKernels; }
+std::span<const BuiltInKernel> ArrayKernels() { return kArrayKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

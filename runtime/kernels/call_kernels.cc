@@ -8,28 +8,28 @@
 #include "graph/function.h"
 #include "graph/inference.h"
 #include "graph/nodes.h"
-#include "runtime/executor.h"
+#include "runtime/execution/run_stats.h"
 #include "runtime/kernels/families.h"
-#include "runtime/planner.h"
-#include "runtime/run_stats.h"
+#include "runtime/session/executor.h"
+#include "runtime/session/planner.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // For all the calls below one node of a graph. Thread-safe.
 class SharedAllowance {
  public:
-  void Take(const FunctionBody& body, const std::string& prefix) {
+  void Take(const graph::FunctionBody& body, const std::string& prefix) {
     const std::scoped_lock lock(mutex_);
     if (!allowance_.is_spent() && allowance_.Take(body, prefix.size())) return;
-    throw Error(
-        ErrorCode::kResourceExhausted,
-        fmt::format("the calls below one node may have only {} nodes", kMaxSpelledCallNodes));
+    throw Error(ErrorCode::kResourceExhausted,
+                fmt::format("the calls below one node may have only {} nodes",
+                            graph::kMaxSpelledCallNodes));
   }
 
  private:
   std::mutex mutex_;
-  CallAllowance allowance_;
+  graph::CallAllowance allowance_;
 };
 
 }  // namespace
@@ -37,7 +37,7 @@ class SharedAllowance {
 /// A function, planned for one node that calls it. Its nodes are named after that node.
 class Callee {
  public:
-  Callee(FunctionBody body, std::string key, const Operation& caller, std::string prefix)
+  Callee(graph::FunctionBody body, std::string key, const Operation& caller, std::string prefix)
       : key_(std::move(key)),
         outer_(caller.callee()),
         allowance_(outer_ == nullptr ? std::make_shared<SharedAllowance>() : outer_->allowance_),
@@ -104,19 +104,20 @@ class Callees {
          std::span(caller.node().inputs()).subspan(first_argument)) {
       types.push_back(port.dtype);
     }
-    const SignatureFinder finder = caller.environment().Finder();
+    const graph::SignatureFinder finder = caller.environment().Finder();
     const auto describe = [&] { return fmt::format("function '{}'", named.name); };
-    WithContext(describe, [&] { InferAttrs(function->signature, types, finder, named.attrs); });
+    base::WithContext(describe,
+                      [&] { graph::InferAttrs(function->signature, types, finder, named.attrs); });
     std::string key = fmt::format("{} {}", types.size(), caller.device().index);
-    AppendKey(named, key);
+    graph::AppendKey(named, key);
     if (Callee* const same =
             caller.callee() == nullptr ? nullptr : caller.callee()->FindEnclosing(key))
       return *same;
 
     // For a graph, the planner has seen to this.
     if (caller.is_eager()) RefuseMissingOps(caller.environment(), named.name);
-    FunctionBody body = WithContext(
-        describe, [&] { return Instantiate(*function, named.attrs, types.size(), finder); });
+    graph::FunctionBody body = base::WithContext(
+        describe, [&] { return graph::Instantiate(*function, named.attrs, types.size(), finder); });
     std::string prefix = caller.node().name() + (role.empty() ? "/" : "/" + role + "/");
     if (caller.callee() != nullptr) caller.callee()->allowance().Take(body, prefix);
     return *owned_.emplace_back(
@@ -138,8 +139,8 @@ std::vector<Tensor> TakeInputs(KernelContext& context, std::size_t first) {
 void CheckCount(const std::vector<Tensor>& results, std::size_t count,
                 const FunctionRef& function) {
   if (results.size() != count) {
-    throw InvalidArgument("function '{}' returns {} tensors, not {}", function.name, results.size(),
-                          count);
+    throw base::InvalidArgument("function '{}' returns {} tensors, not {}", function.name,
+                                results.size(), count);
   }
 }
 
@@ -160,8 +161,8 @@ void CallOnce(KernelContext& context, const std::string& role, const FunctionRef
 bool IsTrue(const Tensor& tensor) {
   bool truth = tensor.size() > 0;
   if (tensor.shape().empty()) {
-    AllTypes::Dispatch(tensor.dtype(),
-                       [&]<typename T>(T zero) { truth = tensor.values<T>()[0] != zero; });
+    graph::AllTypes::Dispatch(tensor.dtype(),
+                              [&]<typename T>(T zero) { truth = tensor.values<T>()[0] != zero; });
   }
   return truth;
 }
@@ -205,7 +206,7 @@ constexpr BuiltInKernel Calling(std::string_view op, void (*compute)(KernelConte
   return {.op = op, .compute = compute, .cost = KernelCost::kUnknown};
 }
 
-constexpr BuiltInKernel kKernels[] = {
+constexpr BuiltInKernel kCallKernels[] = {
     Calling("PartitionedCall", PartitionedCall),
     Calling("StatefulPartitionedCall", PartitionedCall),
     Calling("If", If),
@@ -222,6 +223,6 @@ void CallFunction(KernelContext& context) {
   CallOnce(context, "", {.name = context.node().op().name, .attrs = context.node().attrs()}, 0);
 }
 
-std::span<const BuiltInKernel> CallKernels() { return kKernels; }
+std::span<const BuiltInKernel> CallKernels() { return kCallKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

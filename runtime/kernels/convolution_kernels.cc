@@ -9,12 +9,12 @@
 #include "runtime/kernels/sliding_window.h"
 #include "runtime/kernels/strided.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // The ops that follow see the images with their channels where the node has them.
 template <typename T>
-Finishing<T> FinishingOf(KernelContext& context, const Window& window, const T* out) {
+Finishing<T> FinishingOf(KernelContext& context, const graph::Window& window, const T* out) {
   return window.channels_first ? Finishing<T>{out, 1} : TakeOnFusedOps(context, out);
 }
 
@@ -33,7 +33,7 @@ class Convolution {
   };
 
   Convolution(KernelContext& context, const Shape& images, const Shape& filter)
-      : window(ConvolutionWindow(context, images, filter)),
+      : window(graph::ConvolutionWindow(context, images, filter)),
         depth(filter[2]),
         patch_size(Area(window) * depth),
         all_filters(filter[3]),
@@ -42,7 +42,7 @@ class Convolution {
 
   // Each pixel is then its own patch.
   [[nodiscard]] bool is_pointwise() const {
-    const auto is_plain = [](const Window::Axis& axis) {
+    const auto is_plain = [](const graph::Window::Axis& axis) {
       return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
     };
     return is_plain(window.rows) && is_plain(window.columns);
@@ -107,7 +107,7 @@ class Convolution {
     return {results + (block.first * all_filters) + block.filter, all_filters};
   }
 
-  const Window window;
+  const graph::Window window;
   const std::int64_t depth;  // the channels in a group
   const std::int64_t patch_size;
   const std::int64_t all_filters;
@@ -120,7 +120,7 @@ class Convolution {
 void Conv2D(KernelContext& context) {
   const Convolution conv(context, context.InputShape(0), context.InputShape(1));
   const Tensor images = ChannelsLast(context, conv.window, 0);
-  MakeImages<NumberTypes>(context, conv.window, false, [&]<typename T>(T* out) {
+  MakeImages<graph::NumberTypes>(context, conv.window, false, [&]<typename T>(T* out) {
     const Finishing<T> finishing = FinishingOf(context, conv.window, out);
     // Some positions, for some of the filters of each group.
     const auto convolve = [&](std::int64_t first, std::int64_t last, std::int64_t filter,
@@ -154,9 +154,9 @@ void Conv2D(KernelContext& context) {
 
 void Conv2DBackpropInput(KernelContext& context) {
   const Convolution conv(context, context.OutputShape(0), context.InputShape(1));
-  const Window& window = conv.window;
+  const graph::Window& window = conv.window;
   const Tensor gradient = ChannelsLast(context, window, 2);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
+  MakeImages<graph::FloatTypes>(context, window, true, [&]<typename T>(T* out) {
     const auto spread = [&](const Convolution::Block<T>& block) {
       MatrixView<T> patches{block.patches, conv.patch_size};
       if (conv.is_pointwise())
@@ -180,7 +180,7 @@ void Conv2DBackpropInput(KernelContext& context) {
 // Calls add(first, last, sums) for ranges of positions, and leaves the total in output 0. The
 // ranges do not depend on the number of threads, so neither does the rounding.
 template <typename Add>
-void SumOverPositions(KernelContext& context, const Window& window, std::int64_t cost,
+void SumOverPositions(KernelContext& context, const graph::Window& window, std::int64_t cost,
                       const Add& add) {
   constexpr std::int64_t kMostParts = 8;
   constexpr std::int64_t kLeastPositions = 512;
@@ -193,7 +193,7 @@ void SumOverPositions(KernelContext& context, const Window& window, std::int64_t
   const std::int64_t parts = std::clamp<std::int64_t>(positions / kLeastPositions, 1, kMostParts);
   Tensor sums = context.AllocateTemporary(ResultType(context), {parts, ElementCount(shape)});
   std::memset(sums.mutable_data(), 0, sums.bytes().size());
-  FloatTypes::Dispatch(sums.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(sums.dtype(), [&]<typename T>(T /*zero*/) {
     T* const out = sums.mutable_values<T>().data();
     context.ParallelFor(parts, cost * (positions / parts),
                         [&](std::int64_t first, std::int64_t last) {
@@ -245,10 +245,10 @@ void AddWidened(const T* narrow, const T* wide, T* out, std::int64_t channels,
 
 // With one filter for each channel, which is the usual case.
 template <typename T>
-void DepthwiseByRows(KernelContext& context, const Window& window, const T* images, T* out) {
+void DepthwiseByRows(KernelContext& context, const graph::Window& window, const T* images, T* out) {
   const Finishing<T> finishing = FinishingOf(context, window, out);
-  const Window::Axis& down = window.rows;
-  const Window::Axis& across = window.columns;
+  const graph::Window::Axis& down = window.rows;
+  const graph::Window::Axis& across = window.columns;
   const std::int64_t line = across.input * window.channels;
   const std::int64_t row_size = across.output * window.channels;
   const auto compute = [&](std::int64_t row) {
@@ -273,11 +273,12 @@ void DepthwiseByRows(KernelContext& context, const Window& window, const T* imag
 }
 
 void Depthwise(KernelContext& context) {
-  const Window window = ConvolutionWindow(context, context.InputShape(0), context.InputShape(1));
+  const graph::Window window =
+      graph::ConvolutionWindow(context, context.InputShape(0), context.InputShape(1));
   const std::int64_t multiplier = context.InputShape(1)[3];
   const std::int64_t width = window.channels * multiplier;
   const Tensor images = ChannelsLast(context, window, 0);
-  MakeImages<FloatTypes>(context, window, multiplier != 1, [&]<typename T>(T* out) {
+  MakeImages<graph::FloatTypes>(context, window, multiplier != 1, [&]<typename T>(T* out) {
     const T* const in = images.values<T>().data();
     if (multiplier == 1) return DepthwiseByRows(context, window, in, out);
     const T* const filter = InputData<T>(context, 1);
@@ -291,11 +292,12 @@ void Depthwise(KernelContext& context) {
 }
 
 void DepthwiseBackpropInput(KernelContext& context) {
-  const Window window = ConvolutionWindow(context, context.OutputShape(0), context.InputShape(1));
+  const graph::Window window =
+      graph::ConvolutionWindow(context, context.OutputShape(0), context.InputShape(1));
   const std::int64_t multiplier = context.InputShape(1)[3];
   const std::int64_t width = window.channels * multiplier;
   const Tensor gradient = ChannelsLast(context, window, 2);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
+  MakeImages<graph::FloatTypes>(context, window, true, [&]<typename T>(T* out) {
     const T* const in = gradient.values<T>().data();
     const T* const filter = InputData<T>(context, 1);
     ForEachPatchByImage(context, window, [&](std::int64_t at, const Patch& patch) {
@@ -312,7 +314,8 @@ void DepthwiseBackpropInput(KernelContext& context) {
 
 void DepthwiseBackpropFilter(KernelContext& context) {
   ElementCount(context.OutputShape(0));  // refuses an absurd filter
-  const Window window = ConvolutionWindow(context, context.InputShape(0), context.OutputShape(0));
+  const graph::Window window =
+      graph::ConvolutionWindow(context, context.InputShape(0), context.OutputShape(0));
   const std::int64_t multiplier = context.OutputShape(0)[3];
   const std::int64_t width = window.channels * multiplier;
   const Tensor images = ChannelsLast(context, window, 0);
@@ -330,17 +333,17 @@ void DepthwiseBackpropFilter(KernelContext& context) {
   SumOverPositions(context, window, Area(window) * width, add);
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    For<NumberTypes>("Conv2D", Conv2D),
-    For<FloatTypes>("Conv2DBackpropInput", Conv2DBackpropInput),
-    For<FloatTypes>("Conv2DBackpropFilter", Conv2DBackpropFilter),
-    For<FloatTypes>("DepthwiseConv2dNative", Depthwise),
-    For<FloatTypes>("DepthwiseConv2dNativeBackpropInput", DepthwiseBackpropInput),
-    For<FloatTypes>("DepthwiseConv2dNativeBackpropFilter", DepthwiseBackpropFilter),
+constexpr BuiltInKernel kConvolutionKernels[] = {
+    For<graph::NumberTypes>("Conv2D", Conv2D),
+    For<graph::FloatTypes>("Conv2DBackpropInput", Conv2DBackpropInput),
+    For<graph::FloatTypes>("Conv2DBackpropFilter", Conv2DBackpropFilter),
+    For<graph::FloatTypes>("DepthwiseConv2dNative", Depthwise),
+    For<graph::FloatTypes>("DepthwiseConv2dNativeBackpropInput", DepthwiseBackpropInput),
+    For<graph::FloatTypes>("DepthwiseConv2dNativeBackpropFilter", DepthwiseBackpropFilter),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> ConvolutionKernels() { return kKernels; }
+std::span<const BuiltInKernel> ConvolutionKernels() { return kConvolutionKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

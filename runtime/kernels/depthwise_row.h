@@ -10,7 +10,7 @@
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/vector_maps.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 template <typename T>
 class DepthwiseRowKernel {
@@ -90,4 +90,4 @@ class DepthwiseRowKernel {
   }
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -12,7 +12,7 @@
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/strided.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // How many additions a function of one element is worth.
@@ -93,14 +93,14 @@ void Cast(KernelContext& context) {
       ResultType(context) == DType::kFloat32) {
     return RunUnary(context, UnaryRowOf<kTruncate, double>, kCheap);
   }
-  AllTypes::Dispatch(ResultType(context), [&]<typename To>(To /*zero*/) {
-    UnaryKernel<AllTypes, kCast<To>, kCheap>(context);
+  graph::AllTypes::Dispatch(ResultType(context), [&]<typename To>(To /*zero*/) {
+    UnaryKernel<graph::AllTypes, kCast<To>, kCheap>(context);
   });
 }
 
 // LeakyRelu and its gradient both scale their first input by the sign of their last.
 void Leak(KernelContext& context) {
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     const T alpha = context.Attr("alpha").AsFloat();
     const T* feature = InputData<T>(context, context.input_count() - 1);
     T* out = static_cast<T*>(context.ReuseInputForOutput(0));
@@ -109,10 +109,11 @@ void Leak(KernelContext& context) {
 }
 
 void CheckNumerics(KernelContext& context) {
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     for (const T x : context.input(0).values<T>()) {
       if (!std::isfinite(x)) {
-        throw InvalidArgument("{}: the tensor holds {}", context.Attr("message").AsString(), x);
+        throw base::InvalidArgument("{}: the tensor holds {}", context.Attr("message").AsString(),
+                                    x);
       }
     }
   });
@@ -236,7 +237,7 @@ constexpr auto kSub = [](auto x, auto y) { return x - y; };
 constexpr auto kMul = [](auto x, auto y) { return x * y; };
 constexpr auto kDiv = []<typename T>(T x, T y) -> T {
   if constexpr (std::is_integral_v<T>) {
-    if (y == 0) throw InvalidArgument("integer division by zero");
+    if (y == 0) throw base::InvalidArgument("integer division by zero");
     if (y == -1) return -x;  // the processor would trap on the lowest x
   }
   return x / y;
@@ -260,7 +261,8 @@ constexpr auto kFloorMod = []<typename T>(T x, T y) -> T {
 };
 constexpr auto kPow = []<typename T>(T x, T y) -> T {
   if constexpr (std::is_integral_v<T>) {
-    if (y < 0) throw InvalidArgument("an integer cannot be raised to the negative power {}", y);
+    if (y < 0)
+      throw base::InvalidArgument("an integer cannot be raised to the negative power {}", y);
     T power = 1;
     for (; y > 0; y /= 2, x *= x) power *= y % 2 == 1 ? x : 1;
     return power;
@@ -296,8 +298,8 @@ constexpr auto kRsqrtGrad = [](auto y, auto dy) { return dy * y * y * y / -2; };
 // The shape function lets shapes that do not broadcast through only if the node asks for that.
 template <auto Function>
 void Equality(KernelContext& context) {
-  if (CanBroadcast(context.InputShape(0), context.InputShape(1))) {
-    return BinaryKernel<AllTypes, Function, kCheap>(context);
+  if (graph::CanBroadcast(context.InputShape(0), context.InputShape(1))) {
+    return BinaryKernel<graph::AllTypes, Function, kCheap>(context);
   }
   context.AllocateOutput<bool>(0)[0] = Function(0, 1);
 }
@@ -305,13 +307,13 @@ void Equality(KernelContext& context) {
 void BiasAdd(KernelContext& context) {
   const std::int64_t rank = context.InputShape(0).rank();
   Shape bias = Shape::Filled(rank, 1);
-  bias[ChannelAxis(context, rank)] = context.input(1).size();
-  RunBinary(context, BinaryRowFor<NumberTypes, kAdd>(ResultType(context)), kCheap, bias);
+  bias[graph::ChannelAxis(context, rank)] = context.input(1).size();
+  RunBinary(context, BinaryRowFor<graph::NumberTypes, kAdd>(ResultType(context)), kCheap, bias);
 }
 
 void AddN(KernelContext& context) {
   if (context.input_count() == 1) return context.SetOutput(0, context.input(0));
-  const BinaryRow add = BinaryRowFor<NumberTypes, kAdd>(ResultType(context));
+  const BinaryRow add = BinaryRowFor<graph::NumberTypes, kAdd>(ResultType(context));
   const std::size_t width = ElementBytes(ResultType(context));
   char* const out = static_cast<char*>(context.AllocateOutputBytes(0));
   const auto add_range = [&](std::int64_t first, std::int64_t last) {
@@ -326,7 +328,7 @@ void AddN(KernelContext& context) {
 }
 
 void SelectBy(KernelContext& context, const Shape& condition_shape) {
-  AllTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::AllTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     T* const out = context.AllocateOutput<T>(0).data();
     const Shape& shape = context.OutputShape(0);
     const RowWalk walk(
@@ -357,79 +359,79 @@ void SelectV2(KernelContext& context) { SelectBy(context, context.InputShape(0))
 using Float32 = FloatRoutines<float>;
 using Float64 = FloatRoutines<double>;
 
-constexpr BuiltInKernel kKernels[] = {
-    For<AllTypes>("Cast", Cast, "SrcT"),
-    For<FloatTypes>("CheckNumerics", CheckNumerics),
-    For<FloatTypes>("Exp", VectorizedKernel<&Float32::exp, &Float64::exp>),
-    For<FloatTypes>("Tanh", VectorizedKernel<&Float32::tanh, &Float64::tanh>),
-    For<FloatTypes>("Sigmoid", VectorizedKernel<&Float32::sigmoid, &Float64::sigmoid>),
-    For<FloatTypes>("LeakyRelu", Leak),
-    For<FloatTypes>("LeakyReluGrad", Leak),
-    Unary<NumberTypes, kNeg>("Neg"),
-    Unary<NumberTypes, kAbs>("Abs"),
-    Unary<NumberTypes, kSign>("Sign"),
-    Unary<NumberTypes, kSquare>("Square"),
-    Unary<NumberTypes, kRound>("Round"),
-    Unary<NumberTypes, kRelu>("Relu"),
-    Unary<NumberTypes, kRelu6>("Relu6"),
-    Unary<FloatTypes, kSqrt>("Sqrt"),
-    Unary<FloatTypes, kRsqrt>("Rsqrt"),
-    Unary<FloatTypes, kReciprocal>("Reciprocal"),
-    Unary<FloatTypes, kSoftsign>("Softsign"),
-    Unary<FloatTypes, kFloor>("Floor"),
-    Unary<FloatTypes, kCeil>("Ceil"),
-    Unary<FloatTypes, kIsNan>("IsNan"),
-    Unary<FloatTypes, kIsInf>("IsInf"),
-    Unary<FloatTypes, kIsFinite>("IsFinite"),
-    Unary<FloatTypes, kExpm1, kSlow>("Expm1"),
-    Unary<FloatTypes, kLog, kSlow>("Log"),
-    Unary<FloatTypes, kLog1p, kSlow>("Log1p"),
-    Unary<FloatTypes, kSin, kSlow>("Sin"),
-    Unary<FloatTypes, kCos, kSlow>("Cos"),
-    Unary<FloatTypes, kErf, kSlow>("Erf"),
-    Unary<FloatTypes, kErfc, kSlow>("Erfc"),
-    Unary<FloatTypes, kElu, kSlow>("Elu"),
-    Unary<FloatTypes, kSelu, kSlow>("Selu"),
-    Unary<FloatTypes, kSoftplus, kSlow>("Softplus"),
-    {"LogicalNot", UnaryKernel<BoolType, kNot, kCheap>},
-    {"LogicalAnd", BinaryKernel<BoolType, kAnd, kCheap>},
-    {"LogicalOr", BinaryKernel<BoolType, kOr, kCheap>},
-    Binary<NumberTypes, kAdd>("Add"),
-    Binary<NumberTypes, kAdd>("AddV2"),
-    Binary<NumberTypes, kSub>("Sub"),
-    Binary<NumberTypes, kMul>("Mul"),
-    Binary<NumberTypes, kDiv>("Div"),
-    Binary<FloatTypes, kDiv>("RealDiv"),
-    Binary<FloatTypes, kDivNoNan>("DivNoNan"),
-    Binary<NumberTypes, kFloorDiv>("FloorDiv"),
-    Binary<NumberTypes, kFloorMod, kSlow>("FloorMod"),
-    Binary<NumberTypes, kPow, kSlow>("Pow"),
-    Binary<NumberTypes, kMaximum>("Maximum"),
-    Binary<NumberTypes, kMinimum>("Minimum"),
-    Binary<NumberTypes, kSquaredDifference>("SquaredDifference"),
-    Binary<NumberTypes, kLess>("Less"),
-    Binary<NumberTypes, kLessEqual>("LessEqual"),
-    Binary<NumberTypes, kGreater>("Greater"),
-    Binary<NumberTypes, kGreaterEqual>("GreaterEqual"),
-    Binary<NumberTypes, kReluGrad>("ReluGrad"),
-    Binary<NumberTypes, kRelu6Grad>("Relu6Grad"),
-    Binary<FloatTypes, kEluGrad>("EluGrad"),
-    Binary<FloatTypes, kSeluGrad>("SeluGrad"),
-    Binary<FloatTypes, kSoftplusGrad, kSlow>("SoftplusGrad"),
-    Binary<FloatTypes, kSigmoidGrad>("SigmoidGrad"),
-    Binary<FloatTypes, kTanhGrad>("TanhGrad"),
-    Binary<FloatTypes, kSqrtGrad>("SqrtGrad"),
-    Binary<FloatTypes, kRsqrtGrad>("RsqrtGrad"),
-    For<AllTypes>("Equal", Equality<kEqual>),
-    For<AllTypes>("NotEqual", Equality<kNotEqual>),
-    For<NumberTypes>("BiasAdd", BiasAdd),
-    For<NumberTypes>("AddN", AddN),
-    For<AllTypes>("Select", Select),
-    For<AllTypes>("SelectV2", SelectV2),
+constexpr BuiltInKernel kElementwiseKernels[] = {
+    For<graph::AllTypes>("Cast", Cast, "SrcT"),
+    For<graph::FloatTypes>("CheckNumerics", CheckNumerics),
+    For<graph::FloatTypes>("Exp", VectorizedKernel<&Float32::exp, &Float64::exp>),
+    For<graph::FloatTypes>("Tanh", VectorizedKernel<&Float32::tanh, &Float64::tanh>),
+    For<graph::FloatTypes>("Sigmoid", VectorizedKernel<&Float32::sigmoid, &Float64::sigmoid>),
+    For<graph::FloatTypes>("LeakyRelu", Leak),
+    For<graph::FloatTypes>("LeakyReluGrad", Leak),
+    Unary<graph::NumberTypes, kNeg>("Neg"),
+    Unary<graph::NumberTypes, kAbs>("Abs"),
+    Unary<graph::NumberTypes, kSign>("Sign"),
+    Unary<graph::NumberTypes, kSquare>("Square"),
+    Unary<graph::NumberTypes, kRound>("Round"),
+    Unary<graph::NumberTypes, kRelu>("Relu"),
+    Unary<graph::NumberTypes, kRelu6>("Relu6"),
+    Unary<graph::FloatTypes, kSqrt>("Sqrt"),
+    Unary<graph::FloatTypes, kRsqrt>("Rsqrt"),
+    Unary<graph::FloatTypes, kReciprocal>("Reciprocal"),
+    Unary<graph::FloatTypes, kSoftsign>("Softsign"),
+    Unary<graph::FloatTypes, kFloor>("Floor"),
+    Unary<graph::FloatTypes, kCeil>("Ceil"),
+    Unary<graph::FloatTypes, kIsNan>("IsNan"),
+    Unary<graph::FloatTypes, kIsInf>("IsInf"),
+    Unary<graph::FloatTypes, kIsFinite>("IsFinite"),
+    Unary<graph::FloatTypes, kExpm1, kSlow>("Expm1"),
+    Unary<graph::FloatTypes, kLog, kSlow>("Log"),
+    Unary<graph::FloatTypes, kLog1p, kSlow>("Log1p"),
+    Unary<graph::FloatTypes, kSin, kSlow>("Sin"),
+    Unary<graph::FloatTypes, kCos, kSlow>("Cos"),
+    Unary<graph::FloatTypes, kErf, kSlow>("Erf"),
+    Unary<graph::FloatTypes, kErfc, kSlow>("Erfc"),
+    Unary<graph::FloatTypes, kElu, kSlow>("Elu"),
+    Unary<graph::FloatTypes, kSelu, kSlow>("Selu"),
+    Unary<graph::FloatTypes, kSoftplus, kSlow>("Softplus"),
+    {"LogicalNot", UnaryKernel<graph::BoolType, kNot, kCheap>},
+    {"LogicalAnd", BinaryKernel<graph::BoolType, kAnd, kCheap>},
+    {"LogicalOr", BinaryKernel<graph::BoolType, kOr, kCheap>},
+    Binary<graph::NumberTypes, kAdd>("Add"),
+    Binary<graph::NumberTypes, kAdd>("AddV2"),
+    Binary<graph::NumberTypes, kSub>("Sub"),
+    Binary<graph::NumberTypes, kMul>("Mul"),
+    Binary<graph::NumberTypes, kDiv>("Div"),
+    Binary<graph::FloatTypes, kDiv>("RealDiv"),
+    Binary<graph::FloatTypes, kDivNoNan>("DivNoNan"),
+    Binary<graph::NumberTypes, kFloorDiv>("FloorDiv"),
+    Binary<graph::NumberTypes, kFloorMod, kSlow>("FloorMod"),
+    Binary<graph::NumberTypes, kPow, kSlow>("Pow"),
+    Binary<graph::NumberTypes, kMaximum>("Maximum"),
+    Binary<graph::NumberTypes, kMinimum>("Minimum"),
+    Binary<graph::NumberTypes, kSquaredDifference>("SquaredDifference"),
+    Binary<graph::NumberTypes, kLess>("Less"),
+    Binary<graph::NumberTypes, kLessEqual>("LessEqual"),
+    Binary<graph::NumberTypes, kGreater>("Greater"),
+    Binary<graph::NumberTypes, kGreaterEqual>("GreaterEqual"),
+    Binary<graph::NumberTypes, kReluGrad>("ReluGrad"),
+    Binary<graph::NumberTypes, kRelu6Grad>("Relu6Grad"),
+    Binary<graph::FloatTypes, kEluGrad>("EluGrad"),
+    Binary<graph::FloatTypes, kSeluGrad>("SeluGrad"),
+    Binary<graph::FloatTypes, kSoftplusGrad, kSlow>("SoftplusGrad"),
+    Binary<graph::FloatTypes, kSigmoidGrad>("SigmoidGrad"),
+    Binary<graph::FloatTypes, kTanhGrad>("TanhGrad"),
+    Binary<graph::FloatTypes, kSqrtGrad>("SqrtGrad"),
+    Binary<graph::FloatTypes, kRsqrtGrad>("RsqrtGrad"),
+    For<graph::AllTypes>("Equal", Equality<kEqual>),
+    For<graph::AllTypes>("NotEqual", Equality<kNotEqual>),
+    For<graph::NumberTypes>("BiasAdd", BiasAdd),
+    For<graph::NumberTypes>("AddN", AddN),
+    For<graph::AllTypes>("Select", Select),
+    For<graph::AllTypes>("SelectV2", SelectV2),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> ElementwiseKernels() { return kKernels; }
+std::span<const BuiltInKernel> ElementwiseKernels() { return kElementwiseKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -8,7 +8,7 @@
 #include "graph/element_types.h"
 #include "stepscope/kernel.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 /// A KernelDef that can be a constant.
 struct BuiltInKernel {
@@ -63,4 +63,4 @@ const T* InputData(const KernelContext& context, std::size_t input) {
   return context.input(input).values<T>().data();
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -3,9 +3,9 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/operation.h"
+#include "runtime/execution/operation.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 std::optional<Finish> FinishFor(const CheckedNode& node, std::size_t input) {
   constexpr std::pair<std::string_view, Finish> kOps[] = {
@@ -53,4 +53,4 @@ template Finishing<double> TakeOnFusedOps(KernelContext&, const double*);
 template Finishing<std::int32_t> TakeOnFusedOps(KernelContext&, const std::int32_t*);
 template Finishing<std::int64_t> TakeOnFusedOps(KernelContext&, const std::int64_t*);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

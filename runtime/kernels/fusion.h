@@ -8,7 +8,7 @@
 #include "runtime/kernels/numeric.h"
 #include "stepscope/kernel.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 /// What `node` does to a product that arrives as this input, if that is something to fuse.
 std::optional<Finish> FinishFor(const CheckedNode& node, std::size_t input);
@@ -32,4 +32,4 @@ struct Fusion {
 template <typename T>
 Finishing<T> TakeOnFusedOps(KernelContext& context, const T* out);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -7,7 +7,7 @@
 #include "stepscope/kernel.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::runtime {
 namespace {
 
 const NumericTable& ChooseTable() {
@@ -15,7 +15,8 @@ const NumericTable& ChooseTable() {
   const char* const setting = std::getenv("STEPSCOPE_MAX_ISA");
   const std::string_view most = setting == nullptr || *setting == '\0' ? "avx512" : setting;
   if (most != "avx512" && most != "avx2" && most != "baseline") {
-    throw InvalidArgument("STEPSCOPE_MAX_ISA must be baseline, avx2 or avx512, not '{}'", most);
+    throw base::InvalidArgument("STEPSCOPE_MAX_ISA must be baseline, avx2 or avx512, not '{}'",
+                                most);
   }
 #ifdef STEPSCOPE_HAS_AVX_KERNELS
   __builtin_cpu_init();
@@ -35,8 +36,8 @@ const NumericTable& Numeric() {
   return table;
 }
 
-}  // namespace internal
+}  // namespace internal::runtime
 
-std::string_view KernelInstructionSet() { return internal::Numeric().instruction_set; }
+std::string_view KernelInstructionSet() { return internal::runtime::Numeric().instruction_set; }
 
 }  // namespace stepscope

@@ -8,10 +8,10 @@
 
 #include "base/invalid_argument.h"
 #include "graph/ops/geometry.h"
+#include "runtime/execution/operation.h"
 #include "runtime/kernels/families.h"
-#include "runtime/operation.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 struct TensorList {
   DType dtype;
@@ -26,8 +26,8 @@ const TensorList& ListIn(const KernelContext& context) {
   const TensorList& list = *TensorAccess::BlockOf(context.input(0))->list;
   const AttrValue* const dtype = context.node().FindAttr("element_dtype");
   if (dtype != nullptr && dtype->AsType() != list.dtype) {
-    throw InvalidArgument("the list holds {}, not {}", ToString(list.dtype),
-                          ToString(dtype->AsType()));
+    throw base::InvalidArgument("the list holds {}, not {}", ToString(list.dtype),
+                                ToString(dtype->AsType()));
   }
   return list;
 }
@@ -54,7 +54,7 @@ PartialShape ShapeIn(const KernelContext& context, std::size_t input) {
   if (context.InputShape(input).empty() && sizes[0] == kUnknownSize) return {};
   if (context.InputShape(input).size() != 1 ||
       std::ranges::any_of(sizes, [](std::int64_t size) { return size < kUnknownSize; })) {
-    throw InvalidArgument("{} is not a shape for elements", ToString(sizes));
+    throw base::InvalidArgument("{} is not a shape for elements", ToString(sizes));
   }
   return {sizes};
 }
@@ -70,8 +70,8 @@ void Refine(PartialShape& shape, const PartialShape& other) {
     fits = size == kUnknownSize || size == sizes[axis];
   }
   if (!fits) {
-    throw InvalidArgument("shape {} does not suit the list's elements of shape {}", ToString(other),
-                          ToString(shape));
+    throw base::InvalidArgument("shape {} does not suit the list's elements of shape {}",
+                                ToString(other), ToString(shape));
   }
   shape.sizes = sizes;
 }
@@ -81,11 +81,12 @@ Shape ElementShape(const KernelContext& context, const TensorList& list, bool ch
   PartialShape shape = list.element_shape;
   Refine(shape, ShapeIn(context, context.input_count() - 1));
   for (const std::optional<Tensor>& element : list.elements) {
-    if (!check_all && IsComplete(shape)) break;
+    if (!check_all && graph::IsComplete(shape)) break;
     if (element) Refine(shape, {element->shape()});
   }
-  if (!shape.sizes || !IsComplete(shape))
-    throw InvalidArgument("the shape of the list's elements is only known as {}", ToString(shape));
+  if (!shape.sizes || !graph::IsComplete(shape))
+    throw base::InvalidArgument("the shape of the list's elements is only known as {}",
+                                ToString(shape));
   return *shape.sizes;
 }
 
@@ -98,7 +99,8 @@ Tensor ElementAt(KernelContext& context, const TensorList& list, std::size_t ind
 
 void CheckIndex(const TensorList& list, std::int64_t index) {
   if (index < 0 || index >= std::ssize(list.elements))
-    throw InvalidArgument("index {} is out of range for a list of {}", index, list.elements.size());
+    throw base::InvalidArgument("index {} is out of range for a list of {}", index,
+                                list.elements.size());
 }
 
 void Resize(TensorList& list, std::int64_t length) {
@@ -106,7 +108,7 @@ void Resize(TensorList& list, std::int64_t length) {
   const std::int64_t most =
       list.max_length < 0 ? kMaxLength : std::min(list.max_length, kMaxLength);
   if (length < 0 || length > most)
-    throw InvalidArgument("this list may have up to {} elements, not {}", most, length);
+    throw base::InvalidArgument("this list may have up to {} elements, not {}", most, length);
   list.elements.resize(length);
 }
 
@@ -142,7 +144,7 @@ void Stack(KernelContext& context) {
   const std::int64_t length = std::ssize(list.elements);
   if (const std::int64_t wanted = context.Attr("num_elements").AsInt();
       wanted != -1 && wanted != length) {
-    throw InvalidArgument("the list has {} elements, not {}", length, wanted);
+    throw base::InvalidArgument("the list has {} elements, not {}", length, wanted);
   }
   const Shape shape = ElementShape(context, list, true);
   context.SetOutputShape(0, shape.WithInserted(0, length));
@@ -185,29 +187,29 @@ void PushBack(KernelContext& context) {
 
 void PopBack(KernelContext& context) {
   TensorList& list = PassOnList(context);
-  if (list.elements.empty()) throw InvalidArgument("the list is empty");
+  if (list.elements.empty()) throw base::InvalidArgument("the list is empty");
   context.SetOutput(1, ElementAt(context, list, list.elements.size() - 1));
   list.elements.pop_back();
 }
 
 constexpr BuiltInKernel OfElements(std::string_view op, void (*compute)(KernelContext&)) {
-  return {op, compute, "element_dtype", AllTypes::kMembers, KernelCost::kTrivial};
+  return {op, compute, "element_dtype", graph::AllTypes::kMembers, KernelCost::kTrivial};
 }
 
-constexpr BuiltInKernel kKernels[] = {
+constexpr BuiltInKernel kListKernels[] = {
     OfElements("EmptyTensorList", Empty),
     OfElements("TensorListGetItem", GetItem),
     OfElements("TensorListSetItem", SetItem),
     OfElements("TensorListPushBack", PushBack),
     OfElements("TensorListPopBack", PopBack),
     OfElements("TensorListReserve", Reserve),
-    For<AllTypes>("TensorListFromTensor", FromTensor, "element_dtype"),
-    For<AllTypes>("TensorListStack", Stack, "element_dtype"),
+    For<graph::AllTypes>("TensorListFromTensor", FromTensor, "element_dtype"),
+    For<graph::AllTypes>("TensorListStack", Stack, "element_dtype"),
     Trivial("TensorListLength", Length),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> ListKernels() { return kKernels; }
+std::span<const BuiltInKernel> ListKernels() { return kListKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

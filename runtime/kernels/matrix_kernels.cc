@@ -5,13 +5,13 @@
 
 #include "base/invalid_argument.h"
 #include "graph/ops/geometry.h"
+#include "runtime/execution/operation.h"
 #include "runtime/kernels/families.h"
 #include "runtime/kernels/fusion.h"
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/strided.h"
-#include "runtime/operation.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 struct Factor {
@@ -84,7 +84,7 @@ Tensor MultiplyBatches(KernelContext& context, const Factor& a, const Factor& b,
     std::memset(result.mutable_data(), 0, result.bytes().size());
     return result;
   }
-  NumberTypes::Dispatch(
+  graph::NumberTypes::Dispatch(
       result.dtype(), [&]<typename T>(T /*zero*/) { MultiplyBatchesOf<T>(context, a, b, result); });
   return result;
 }
@@ -112,7 +112,8 @@ Shape Joined(Shape first, const Shape& second, const Shape& third = {}) {
 
 class Contraction {
  public:
-  explicit Contraction(KernelContext& context) : context_(&context), einsum_(EinsumOf(context)) {}
+  explicit Contraction(KernelContext& context)
+      : context_(&context), einsum_(graph::EinsumOf(context)) {}
 
   Tensor Compute() {
     Shape kept;
@@ -208,21 +209,21 @@ class Contraction {
   }
 
   KernelContext* context_;
-  EinsumGeometry einsum_;
+  graph::EinsumGeometry einsum_;
 };
 
 void Einsum(KernelContext& context) { context.SetOutput(0, Contraction(context).Compute()); }
 
-constexpr BuiltInKernel kKernels[] = {
-    For<NumberTypes>("MatMul", MatMul),
-    For<NumberTypes>("BatchMatMul", BatchMatMul),
-    For<NumberTypes>("BatchMatMulV2", BatchMatMul),
-    For<NumberTypes>("BatchMatMulV3", BatchMatMul, "Tout"),
-    For<NumberTypes>("Einsum", Einsum),
+constexpr BuiltInKernel kMatrixKernels[] = {
+    For<graph::NumberTypes>("MatMul", MatMul),
+    For<graph::NumberTypes>("BatchMatMul", BatchMatMul),
+    For<graph::NumberTypes>("BatchMatMulV2", BatchMatMul),
+    For<graph::NumberTypes>("BatchMatMulV3", BatchMatMul, "Tout"),
+    For<graph::NumberTypes>("Einsum", Einsum),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> MatrixKernels() { return kKernels; }
+std::span<const BuiltInKernel> MatrixKernels() { return kMatrixKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

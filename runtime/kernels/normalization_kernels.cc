@@ -9,7 +9,7 @@
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/strided.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // Calls visit(row) for each row along the last axis of `shape`, if they are not empty.
@@ -42,7 +42,7 @@ class LogProbabilities {
 
 void Softmax(KernelContext& context) {
   const std::int64_t width = context.InputShape(0).back();
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     const T* const in = InputData<T>(context, 0);
     T* const out = static_cast<T*>(context.ReuseInputForOutput(0));
     ForEachRow(context, context.InputShape(0), [&](std::int64_t row) {
@@ -53,7 +53,7 @@ void Softmax(KernelContext& context) {
 
 void LogSoftmax(KernelContext& context) {
   const std::int64_t width = context.InputShape(0).back();
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     T* const out = context.AllocateOutput<T>(0).data();
     ForEachRow(context, context.InputShape(0), [&](std::int64_t row) {
       const T* const logits = InputData<T>(context, 0) + (row * width);
@@ -66,14 +66,14 @@ void LogSoftmax(KernelContext& context) {
 void SparseCrossEntropy(KernelContext& context) {
   const std::int64_t classes = context.InputShape(0)[1];
   const bool is_wide = context.input(1).dtype() == DType::kInt64;
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     T* const loss = context.AllocateOutput<T>(0).data();
     T* const gradient = context.AllocateOutput<T>(1).data();
     ForEachRow(context, context.InputShape(0), [&](std::int64_t row) {
       const std::int64_t label = is_wide ? InputData<std::int64_t>(context, 1)[row]
                                          : InputData<std::int32_t>(context, 1)[row];
       if (label < 0 || label >= classes) {
-        throw InvalidArgument("label {} is out of range for {} classes", label, classes);
+        throw base::InvalidArgument("label {} is out of range for {} classes", label, classes);
       }
       const T* const logits = InputData<T>(context, 0) + (row * classes);
       loss[row] = -LogProbabilities(logits, gradient + (row * classes), classes)(logits[label]);
@@ -91,7 +91,7 @@ void CrossEntropy(KernelContext& context) {
   };
   const Tensor logits = whole(context.input(0));
   const Tensor labels = whole(context.input(1));
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     T* const loss = static_cast<T*>(AllocateZeros(context, 0));
     T* const gradient = context.AllocateOutput<T>(1).data();
     const T* const in = logits.values<T>().data();
@@ -111,9 +111,9 @@ void CrossEntropy(KernelContext& context) {
 class Channels {
  public:
   explicit Channels(const KernelContext& context)
-      : split_(context.InputShape(0), ChannelAxis(context, context.InputShape(0).rank())) {
+      : split_(context.InputShape(0), graph::ChannelAxis(context, context.InputShape(0).rank())) {
     if (context.node().outputs()[1].dtype != DType::kFloat32) {
-      RefuseType(context.node().outputs()[1].dtype, TypeSet<float>::kMembers);
+      graph::RefuseType(context.node().outputs()[1].dtype, graph::TypeSet<float>::kMembers);
     }
   }
 
@@ -228,20 +228,20 @@ void BatchNormGrad(KernelContext& context) {
   AllocateZeros(context, 4);
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    For<FloatTypes>("Softmax", Softmax),
-    For<FloatTypes>("LogSoftmax", LogSoftmax),
-    For<FloatTypes>("SparseSoftmaxCrossEntropyWithLogits", SparseCrossEntropy),
-    For<FloatTypes>("SoftmaxCrossEntropyWithLogits", CrossEntropy),
-    For<TypeSet<float>>("FusedBatchNorm", BatchNorm),
-    For<TypeSet<float>>("FusedBatchNormV2", BatchNorm),
-    For<TypeSet<float>>("FusedBatchNormV3", BatchNorm),
-    For<TypeSet<float>>("FusedBatchNormGrad", BatchNormGrad),
-    For<TypeSet<float>>("FusedBatchNormGradV3", BatchNormGrad),
+constexpr BuiltInKernel kNormalizationKernels[] = {
+    For<graph::FloatTypes>("Softmax", Softmax),
+    For<graph::FloatTypes>("LogSoftmax", LogSoftmax),
+    For<graph::FloatTypes>("SparseSoftmaxCrossEntropyWithLogits", SparseCrossEntropy),
+    For<graph::FloatTypes>("SoftmaxCrossEntropyWithLogits", CrossEntropy),
+    For<graph::TypeSet<float>>("FusedBatchNorm", BatchNorm),
+    For<graph::TypeSet<float>>("FusedBatchNormV2", BatchNorm),
+    For<graph::TypeSet<float>>("FusedBatchNormV3", BatchNorm),
+    For<graph::TypeSet<float>>("FusedBatchNormGrad", BatchNormGrad),
+    For<graph::TypeSet<float>>("FusedBatchNormGradV3", BatchNormGrad),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> NormalizationKernels() { return kKernels; }
+std::span<const BuiltInKernel> NormalizationKernels() { return kNormalizationKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -5,7 +5,7 @@
 #include "runtime/kernels/tiled_product.h"
 #include "runtime/kernels/vector_maps.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 template <typename T>
@@ -23,4 +23,4 @@ constinit const NumericTable STEPSCOPE_NUMERIC_TABLE = {
     .float32 = kRoutines<float>,
     .float64 = kRoutines<double>};
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 /// A row-major matrix within a larger one.
 template <typename T>
@@ -170,4 +170,4 @@ void Multiply(const MatrixProduct<T>& product) {
 /// How many multiply-adds in a matrix product take as long as one addition elsewhere.
 inline constexpr std::int64_t kProductSpeedup = 16;
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

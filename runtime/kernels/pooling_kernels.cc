@@ -8,11 +8,11 @@
 #include "runtime/kernels/families.h"
 #include "runtime/kernels/sliding_window.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 void MaxPoolAcrossChannels(KernelContext& context, std::int64_t window) {
-  NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     const T* in = InputData<T>(context, 0);
     for (T& best : context.AllocateOutput<T>(0)) {
       best = *std::max_element(in, in + window);
@@ -22,11 +22,12 @@ void MaxPoolAcrossChannels(KernelContext& context, std::int64_t window) {
 }
 
 void MaxPool(KernelContext& context) {
-  if (ChannelWindow(context) > 1) return MaxPoolAcrossChannels(context, ChannelWindow(context));
-  const Window window = PoolingWindow(context, context.InputShape(0));
+  if (graph::ChannelWindow(context) > 1)
+    return MaxPoolAcrossChannels(context, graph::ChannelWindow(context));
+  const graph::Window window = graph::PoolingWindow(context, context.InputShape(0));
   const std::int64_t channels = window.channels;
   const Tensor images = ChannelsLast(context, window, 0);
-  MakeImages<NumberTypes>(context, window, false, [&]<typename T>(T* out) {
+  MakeImages<graph::NumberTypes>(context, window, false, [&]<typename T>(T* out) {
     const T* const in = images.values<T>().data();
     ForEachPatch(context, window, [&](std::int64_t at, const Patch& patch) {
       T* const best = out + (at * channels);
@@ -67,11 +68,11 @@ void AddAtLargest(const Patch& patch, std::int64_t channels, std::int64_t count,
 }
 
 void MaxPoolGrad(KernelContext& context) {
-  const Window window = PoolingWindow(context, context.InputShape(0));
+  const graph::Window window = graph::PoolingWindow(context, context.InputShape(0));
   const std::int64_t channels = window.channels;
   const Tensor images = ChannelsLast(context, window, 0);
   const Tensor gradient = ChannelsLast(context, window, 2);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
+  MakeImages<graph::FloatTypes>(context, window, true, [&]<typename T>(T* out) {
     const T* const in = images.values<T>().data();
     const T* const weights = gradient.values<T>().data();
     ForEachPatchByImage(context, window, [&](std::int64_t at, const Patch& patch) {
@@ -90,9 +91,9 @@ void AddShare(const T* in, T* out, std::int64_t count, const Patch& patch) {
 }
 
 void AvgPool(KernelContext& context) {
-  const Window window = PoolingWindow(context, context.InputShape(0));
+  const graph::Window window = graph::PoolingWindow(context, context.InputShape(0));
   const Tensor images = ChannelsLast(context, window, 0);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
+  MakeImages<graph::FloatTypes>(context, window, true, [&]<typename T>(T* out) {
     const T* const in = images.values<T>().data();
     ForEachPatch(context, window, [&](std::int64_t at, const Patch& patch) {
       patch.ForEachTap([&](std::int64_t /*tap*/, std::int64_t pixel) {
@@ -104,9 +105,9 @@ void AvgPool(KernelContext& context) {
 }
 
 void AvgPoolGrad(KernelContext& context) {
-  const Window window = PoolingWindow(context, context.OutputShape(0));
+  const graph::Window window = graph::PoolingWindow(context, context.OutputShape(0));
   const Tensor gradient = ChannelsLast(context, window, 1);
-  MakeImages<FloatTypes>(context, window, true, [&]<typename T>(T* out) {
+  MakeImages<graph::FloatTypes>(context, window, true, [&]<typename T>(T* out) {
     const T* const in = gradient.values<T>().data();
     ForEachPatchByImage(context, window, [&](std::int64_t at, const Patch& patch) {
       patch.ForEachTap([&](std::int64_t /*tap*/, std::int64_t pixel) {
@@ -117,15 +118,15 @@ void AvgPoolGrad(KernelContext& context) {
   });
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    For<NumberTypes>("MaxPool", MaxPool),
-    For<FloatTypes>("MaxPoolGrad", MaxPoolGrad),
-    For<FloatTypes>("AvgPool", AvgPool),
-    For<FloatTypes>("AvgPoolGrad", AvgPoolGrad),
+constexpr BuiltInKernel kPoolingKernels[] = {
+    For<graph::NumberTypes>("MaxPool", MaxPool),
+    For<graph::FloatTypes>("MaxPoolGrad", MaxPoolGrad),
+    For<graph::FloatTypes>("AvgPool", AvgPool),
+    For<graph::FloatTypes>("AvgPoolGrad", AvgPoolGrad),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> PoolingKernels() { return kKernels; }
+std::span<const BuiltInKernel> PoolingKernels() { return kPoolingKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -10,10 +10,10 @@
 
 #include "base/invalid_argument.h"
 #include "graph/nodes.h"
+#include "runtime/execution/operation.h"
 #include "runtime/kernels/families.h"
-#include "runtime/operation.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // Each run sets aside this many of the generator's blocks for each element.
@@ -87,7 +87,7 @@ Seeds SeedsOf(const KernelContext& context) {
   if (const std::optional<std::int64_t> global = operation.environment().engine->seed()) {
     // Each node gets a stream of its own, whatever the order in which nodes first run.
     std::string identity = fmt::format("{} {}", context.node().name(), operation.device().index);
-    for (const auto& [name, value] : context.node().attrs()) AppendKey(value, identity);
+    for (const auto& [name, value] : context.node().attrs()) graph::AppendKey(value, identity);
     return {.key = static_cast<std::uint64_t>(*global),
             .stream = std::hash<std::string>{}(identity)};
   }
@@ -150,7 +150,7 @@ void FillGroups(KernelContext& context, std::uint64_t spacing, const Draw& draw)
 }
 
 void Uniform(KernelContext& context) {
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     FillGroups<T>(context, 1, [](Bits& bits, auto& group) {
       for (T& value : group) value = bits.Uniform<T>();
     });
@@ -158,12 +158,12 @@ void Uniform(KernelContext& context) {
 }
 
 void UniformInt(KernelContext& context) {
-  IndexTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::IndexTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     using Unsigned = std::make_unsigned_t<T>;
     const T low = *InputData<T>(context, 1);
     const T high = *InputData<T>(context, 2);
     if (low >= high && ElementCount(context.OutputShape(0)) > 0) {
-      throw InvalidArgument("there is no integer from {} up to {}", low, high);
+      throw base::InvalidArgument("there is no integer from {} up to {}", low, high);
     }
     FillGroups<T>(context, 1, [&](Bits& bits, auto& group) {
       for (T& value : group) {
@@ -176,7 +176,7 @@ void UniformInt(KernelContext& context) {
 
 template <bool Truncated>
 void Normal(KernelContext& context) {
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     const std::uint64_t spacing = Truncated ? kBlocksPerElement * 4 / sizeof(T) : 1;
     FillGroups<T>(context, spacing, [](Bits& bits, auto& group) {
       for (std::size_t filled = 0; filled < group.size();) {
@@ -188,18 +188,18 @@ void Normal(KernelContext& context) {
   });
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    For<FloatTypes>("RandomUniform", Uniform, "dtype"),
-    For<IndexTypes>("RandomUniformInt", UniformInt, "Tout"),
-    For<FloatTypes>("RandomStandardNormal", Normal<false>, "dtype"),
-    For<FloatTypes>("TruncatedNormal", Normal<true>, "dtype"),
-    For<IndexTypes>("StatelessRandomGetKeyCounter", KeyAndCounter, "Tseed"),
-    For<FloatTypes>("StatelessRandomUniformV2", Uniform, "dtype"),
-    For<FloatTypes>("StatelessRandomNormalV2", Normal<false>, "dtype"),
+constexpr BuiltInKernel kRandomKernels[] = {
+    For<graph::FloatTypes>("RandomUniform", Uniform, "dtype"),
+    For<graph::IndexTypes>("RandomUniformInt", UniformInt, "Tout"),
+    For<graph::FloatTypes>("RandomStandardNormal", Normal<false>, "dtype"),
+    For<graph::FloatTypes>("TruncatedNormal", Normal<true>, "dtype"),
+    For<graph::IndexTypes>("StatelessRandomGetKeyCounter", KeyAndCounter, "Tseed"),
+    For<graph::FloatTypes>("StatelessRandomUniformV2", Uniform, "dtype"),
+    For<graph::FloatTypes>("StatelessRandomNormalV2", Normal<false>, "dtype"),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> RandomKernels() { return kKernels; }
+std::span<const BuiltInKernel> RandomKernels() { return kRandomKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

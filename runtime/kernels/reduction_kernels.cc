@@ -10,7 +10,7 @@
 #include "runtime/kernels/families.h"
 #include "runtime/kernels/strided.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // A reducer says what a running total is held in, what it starts as, and how it takes in a value.
@@ -107,14 +107,15 @@ void Reduction(KernelContext& context) {
   if (context.input(0).size() == ElementCount(context.OutputShape(0)))
     return context.SetOutput(0, context.input(0).Reshaped(context.OutputShape(0)));
   Types::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
-    context.SetOutput(0, Reduce<Reducer<T>, T>(context, context.input(0), ChosenAxes(context), Mean)
-                             .Reshaped(context.OutputShape(0)));
+    context.SetOutput(
+        0, Reduce<Reducer<T>, T>(context, context.input(0), graph::ChosenAxes(context), Mean)
+               .Reshaped(context.OutputShape(0)));
   });
 }
 
 void BiasAddGrad(KernelContext& context) {
   Shape reduced = Shape::Filled(context.InputShape(0).size(), 1);
-  reduced[ChannelAxis(context, reduced.rank())] = 0;
+  reduced[graph::ChannelAxis(context, reduced.rank())] = 0;
   context.SetOutput(0,
                     SumAlong(context, context.input(0), reduced).Reshaped(context.OutputShape(0)));
 }
@@ -123,9 +124,9 @@ void BiasAddGrad(KernelContext& context) {
 template <template <typename> typename Order>
 void ArgExtreme(KernelContext& context) {
   const Shape& shape = context.InputShape(0);
-  const AxisSplit split(shape, CheckedAxis(context.Integer(1), shape.rank()));
+  const AxisSplit split(shape, graph::CheckedAxis(context.Integer(1), shape.rank()));
   Shape indices;
-  AllTypes::Dispatch(context.input(0).dtype(), [&]<typename T>(T /*zero*/) {
+  graph::AllTypes::Dispatch(context.input(0).dtype(), [&]<typename T>(T /*zero*/) {
     const T* const in = InputData<T>(context, 0);
     for (std::int64_t i = 0; i < split.outer * split.inner; ++i) {
       const T* const line = in + split.LineStart(i);
@@ -144,10 +145,10 @@ void ArgExtreme(KernelContext& context) {
 
 void Cumsum(KernelContext& context) {
   const Shape& shape = context.InputShape(0);
-  const AxisSplit split(shape, CheckedAxis(context.Integer(1), shape.rank()));
+  const AxisSplit split(shape, graph::CheckedAxis(context.Integer(1), shape.rank()));
   const bool exclusive = context.Attr("exclusive").AsBool();
   const bool reverse = context.Attr("reverse").AsBool();
-  NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     const T* const in = InputData<T>(context, 0);
     const std::span<T> out = context.AllocateOutput<T>(0);
     for (std::int64_t i = 0; i < split.outer * split.inner && !out.empty(); ++i) {
@@ -163,7 +164,7 @@ void Cumsum(KernelContext& context) {
 }
 
 void L2Loss(KernelContext& context) {
-  FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
     double sum = 0;
     for (const double x : context.input(0).values<T>()) sum += x * x;
     context.AllocateOutput<T>(0)[0] = static_cast<T>(sum / 2);
@@ -174,7 +175,7 @@ template <typename T, typename Index>
 void AddSegments(const T* row, std::span<const Index> ids, const AxisSplit& sums, T* out) {
   for (const Index id : ids) {
     if (id >= sums.size)
-      throw InvalidArgument("id {} is out of range for {} segments", id, sums.size);
+      throw base::InvalidArgument("id {} is out of range for {} segments", id, sums.size);
     for (std::int64_t i = 0; id >= 0 && i < sums.inner; ++i) out[(id * sums.inner) + i] += row[i];
     row += sums.inner;
   }
@@ -182,40 +183,40 @@ void AddSegments(const T* row, std::span<const Index> ids, const AxisSplit& sums
 
 void UnsortedSegmentSum(KernelContext& context) {
   void* const out = AllocateZeros(context, 0);
-  NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
-    IndexTypes::Dispatch(context.input(1).dtype(), [&]<typename Index>(Index /*zero*/) {
+  graph::NumberTypes::Dispatch(ResultType(context), [&]<typename T>(T /*zero*/) {
+    graph::IndexTypes::Dispatch(context.input(1).dtype(), [&]<typename Index>(Index /*zero*/) {
       AddSegments(InputData<T>(context, 0), context.input(1).values<Index>(),
                   AxisSplit(context.OutputShape(0), 0), static_cast<T*>(out));
     });
   });
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    For<NumberTypes>("Sum", Reduction<NumberTypes, Adding>),
-    For<NumberTypes>("Mean", Reduction<NumberTypes, Adding, true>),
-    For<NumberTypes>("Prod", Reduction<NumberTypes, Multiplying>),
-    For<NumberTypes>("Max", Reduction<NumberTypes, Largest>),
-    For<NumberTypes>("Min", Reduction<NumberTypes, Smallest>),
-    {"Any", Reduction<BoolType, Largest>},
-    {"All", Reduction<BoolType, Smallest>},
-    For<AllTypes>("ArgMax", ArgExtreme<Largest>),
-    For<AllTypes>("ArgMin", ArgExtreme<Smallest>),
-    For<NumberTypes>("BiasAddGrad", BiasAddGrad),
-    For<NumberTypes>("Cumsum", Cumsum),
-    For<FloatTypes>("L2Loss", L2Loss),
-    For<NumberTypes>("UnsortedSegmentSum", UnsortedSegmentSum),
+constexpr BuiltInKernel kReductionKernels[] = {
+    For<graph::NumberTypes>("Sum", Reduction<graph::NumberTypes, Adding>),
+    For<graph::NumberTypes>("Mean", Reduction<graph::NumberTypes, Adding, true>),
+    For<graph::NumberTypes>("Prod", Reduction<graph::NumberTypes, Multiplying>),
+    For<graph::NumberTypes>("Max", Reduction<graph::NumberTypes, Largest>),
+    For<graph::NumberTypes>("Min", Reduction<graph::NumberTypes, Smallest>),
+    {"Any", Reduction<graph::BoolType, Largest>},
+    {"All", Reduction<graph::BoolType, Smallest>},
+    For<graph::AllTypes>("ArgMax", ArgExtreme<Largest>),
+    For<graph::AllTypes>("ArgMin", ArgExtreme<Smallest>),
+    For<graph::NumberTypes>("BiasAddGrad", BiasAddGrad),
+    For<graph::NumberTypes>("Cumsum", Cumsum),
+    For<graph::FloatTypes>("L2Loss", L2Loss),
+    For<graph::NumberTypes>("UnsortedSegmentSum", UnsortedSegmentSum),
 };
 
 }  // namespace
 
 Tensor SumAlong(KernelContext& context, const Tensor& input, const Shape& reduced) {
   Tensor sum;
-  NumberTypes::Dispatch(input.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::NumberTypes::Dispatch(input.dtype(), [&]<typename T>(T /*zero*/) {
     sum = Reduce<Adding<T>, T>(context, input, reduced, false);
   });
   return sum;
 }
 
-std::span<const BuiltInKernel> ReductionKernels() { return kKernels; }
+std::span<const BuiltInKernel> ReductionKernels() { return kReductionKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

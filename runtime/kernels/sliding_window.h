@@ -12,12 +12,12 @@
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/strided.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 /// The window at one position.
 class Patch {
  public:
-  Patch(const Window& window, std::int64_t position)
+  Patch(const graph::Window& window, std::int64_t position)
       : window_(&window),
         image_(position / window.columns.output / window.rows.output),
         row_((position / window.columns.output) % window.rows.output),
@@ -45,7 +45,7 @@ class Patch {
   /// Calls visit(tap, pixel, count) for each row of taps that are inside the image.
   template <typename Visit>
   void ForEachRow(const Visit& visit) const {
-    const Window::Axis& across = window_->columns;
+    const graph::Window::Axis& across = window_->columns;
     if (columns_.first == columns_.last) return;
     for (std::int64_t row = rows_.first; row < rows_.last; ++row) {
       const std::int64_t line =
@@ -66,7 +66,7 @@ class Patch {
   }
 
  private:
-  const Window* window_;
+  const graph::Window* window_;
   std::int64_t image_;
   std::int64_t row_;
   std::int64_t column_;
@@ -74,15 +74,17 @@ class Patch {
   TapRange columns_;
 };
 
-inline std::int64_t PositionsPerImage(const Window& window) {
+inline std::int64_t PositionsPerImage(const graph::Window& window) {
   return window.rows.output * window.columns.output;
 }
-inline std::int64_t Positions(const Window& window) {
+inline std::int64_t Positions(const graph::Window& window) {
   return window.batch * PositionsPerImage(window);
 }
-inline std::int64_t Area(const Window& window) { return window.rows.size * window.columns.size; }
+inline std::int64_t Area(const graph::Window& window) {
+  return window.rows.size * window.columns.size;
+}
 
-inline Tensor ChannelsLast(KernelContext& context, const Window& window, std::size_t input) {
+inline Tensor ChannelsLast(KernelContext& context, const graph::Window& window, std::size_t input) {
   return window.channels_first ? Transposed(context, context.input(input), {0, 2, 3, 1})
                                : context.input(input);
 }
@@ -90,7 +92,7 @@ inline Tensor ChannelsLast(KernelContext& context, const Window& window, std::si
 /// Sets output 0 to the images that `fill` writes, with channels last. They start as zeros if it
 /// adds to them, or if it has nothing to read.
 template <typename Types, typename Fill>
-void MakeImages(KernelContext& context, const Window& window, bool adds, const Fill& fill) {
+void MakeImages(KernelContext& context, const graph::Window& window, bool adds, const Fill& fill) {
   const Shape& shape = context.OutputShape(0);
   Tensor images = context.AllocateTemporary(
       ResultType(context),
@@ -110,7 +112,7 @@ void MakeImages(KernelContext& context, const Window& window, bool adds, const F
 /// Calls visit(position, patch) for all positions. Threads take whole images, so `visit` may add to
 /// the pixels under the patch.
 template <typename Visit>
-void ForEachPatchByImage(KernelContext& context, const Window& window, const Visit& visit) {
+void ForEachPatchByImage(KernelContext& context, const graph::Window& window, const Visit& visit) {
   const std::int64_t per_image = PositionsPerImage(window);
   context.ParallelFor(window.batch, per_image * window.channels * 8,
                       [&](std::int64_t first, std::int64_t last) {
@@ -121,11 +123,11 @@ void ForEachPatchByImage(KernelContext& context, const Window& window, const Vis
 
 /// The same, for a `visit` that writes only at its position.
 template <typename Visit>
-void ForEachPatch(KernelContext& context, const Window& window, const Visit& visit) {
+void ForEachPatch(KernelContext& context, const graph::Window& window, const Visit& visit) {
   context.ParallelFor(Positions(window), window.channels * std::min<std::int64_t>(Area(window), 64),
                       [&](std::int64_t first, std::int64_t last) {
                         for (std::int64_t at = first; at < last; ++at) visit(at, Patch(window, at));
                       });
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // The elements are of any type that is as wide as Word.
@@ -145,4 +145,4 @@ void* AllocateZeros(KernelContext& context, std::size_t output) {
                          ElementBytes(context.node().outputs()[output].dtype));
 }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

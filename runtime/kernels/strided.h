@@ -9,7 +9,7 @@
 
 #include "stepscope/kernel.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 Shape RowMajorStrides(const Shape& shape);
 
@@ -79,4 +79,4 @@ Tensor Transposed(KernelContext& context, const Tensor& source, const Shape& ord
 /// Allocates an output, and fills it with zeros.
 void* AllocateZeros(KernelContext& context, std::size_t output);
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

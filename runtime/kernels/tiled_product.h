@@ -14,7 +14,7 @@
 #include "runtime/kernels/numeric.h"
 #include "runtime/kernels/vector_maps.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 template <typename T>
 class TiledProduct {
@@ -210,4 +210,4 @@ class TiledProduct {
   }
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

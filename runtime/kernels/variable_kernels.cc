@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/invalid_argument.h"
+#include "runtime/execution/operation.h"
 #include "runtime/kernels/families.h"
-#include "runtime/operation.h"
-#include "runtime/variable.h"
+#include "runtime/tensors/variable.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 namespace {
 
 // The shared_name by which TensorFlow asks for a new variable each time.
@@ -36,8 +36,8 @@ void MakeHandle(KernelContext& context) {
         context.Attr("container").AsString(),
         make(shared_name.empty() ? context.node().name() : shared_name));
     if (variable->info().dtype != dtype) {
-      throw InvalidArgument("variable '{}' is already there, and is {}", variable->info().name,
-                            ToString(variable->info().dtype));
+      throw base::InvalidArgument("variable '{}' is already there, and is {}",
+                                  variable->info().name, ToString(variable->info().dtype));
     }
     Allocator& home = *variable->device().allocator;
     return std::make_shared<Tensor>(TensorAccess::MakeHandle(home, std::move(variable)));
@@ -47,8 +47,8 @@ void MakeHandle(KernelContext& context) {
 Variable& VariableAt(const KernelContext& context, std::size_t input, DType dtype) {
   Variable& variable = VariableOf(context.input(input));
   if (variable.info().dtype != dtype) {
-    throw InvalidArgument("variable '{}' is {}, not {}", variable.info().name,
-                          ToString(variable.info().dtype), ToString(dtype));
+    throw base::InvalidArgument("variable '{}' is {}, not {}", variable.info().name,
+                                ToString(variable.info().dtype), ToString(dtype));
   }
   return variable;
 }
@@ -83,8 +83,8 @@ void GatherFromVariable(KernelContext& context) {
 
 [[noreturn]] void RefuseShape(const Shape& given, const Variable& variable,
                               const PartialShape& shape) {
-  throw InvalidArgument("shape {} does not suit variable '{}' of shape {}", ToString(given),
-                        variable.info().name, ToString(shape));
+  throw base::InvalidArgument("shape {} does not suit variable '{}' of shape {}", ToString(given),
+                              variable.info().name, ToString(shape));
 }
 
 void Assign(KernelContext& context) {
@@ -114,7 +114,7 @@ class Update {
     std::vector<Variable*> in_order = variables;
     std::ranges::sort(in_order);
     if (std::ranges::adjacent_find(in_order) != in_order.end()) {
-      throw InvalidArgument("it is given the same variable twice");
+      throw base::InvalidArgument("it is given the same variable twice");
     }
     for (Variable* const variable : in_order) locks_.emplace_back(variable->mutex());
     for (Variable* const variable : variables) elements_.push_back(Unshare(*variable));
@@ -131,9 +131,9 @@ class Update {
   template <typename T>
   [[nodiscard]] T Scalar(std::size_t input) const {
     if (!context_->InputShape(input).empty()) {
-      throw InvalidArgument("its input '{}' must be a scalar, not {}",
-                            context_->node().inputs()[input].arg->name,
-                            ToString(context_->InputShape(input)));
+      throw base::InvalidArgument("its input '{}' must be a scalar, not {}",
+                                  context_->node().inputs()[input].arg->name,
+                                  ToString(context_->InputShape(input)));
     }
     return *InputData<T>(*context_, input);
   }
@@ -173,7 +173,7 @@ class Update {
 template <int Sign>
 void Accumulate(KernelContext& context) {
   const Update update(context, 1, 1);
-  NumberTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::NumberTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
     update.ForEach<T>(
         [value = update.Elements<T>(0)](std::int64_t i, T change) { value[i] += Sign * change; });
   });
@@ -181,7 +181,7 @@ void Accumulate(KernelContext& context) {
 
 void GradientDescent(KernelContext& context) {
   const Update update(context, 1, 2);
-  FloatTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
     T* const value = update.Elements<T>(0);
     const T rate = update.Scalar<T>(1);
     update.ForEach<T>([=](std::int64_t i, T gradient) { value[i] -= rate * gradient; });
@@ -191,7 +191,7 @@ void GradientDescent(KernelContext& context) {
 void Momentum(KernelContext& context) {
   const Update update(context, 2, 3);
   const bool nesterov = context.Attr("use_nesterov").AsBool();
-  FloatTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
     T* const value = update.Elements<T>(0);
     T* const velocity = update.Elements<T>(1);
     const T rate = update.Scalar<T>(2);
@@ -206,7 +206,7 @@ void Momentum(KernelContext& context) {
 void Adam(KernelContext& context) {
   const Update update(context, 3, 9);
   const bool nesterov = context.Attr("use_nesterov").AsBool();
-  FloatTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
+  graph::FloatTypes::Dispatch(update.dtype(), [&]<typename T>(T /*zero*/) {
     T* const value = update.Elements<T>(0);
     T* const mean = update.Elements<T>(1);
     T* const square = update.Elements<T>(2);
@@ -229,30 +229,30 @@ void Adam(KernelContext& context) {
   });
 }
 
-constexpr BuiltInKernel kKernels[] = {
-    {"VariableV2", MakeHandle, "dtype", AllTypes::kMembers, KernelCost::kTrivial},
-    {"VarHandleOp", MakeHandle, "dtype", AllTypes::kMembers, KernelCost::kTrivial},
+constexpr BuiltInKernel kVariableKernels[] = {
+    {"VariableV2", MakeHandle, "dtype", graph::AllTypes::kMembers, KernelCost::kTrivial},
+    {"VarHandleOp", MakeHandle, "dtype", graph::AllTypes::kMembers, KernelCost::kTrivial},
     Trivial("IsVariableInitialized", IsInitialized),
     Trivial("VarIsInitializedOp", IsInitialized),
     Trivial("ReadVariableOp", Read),
     Trivial("VariableShape", ShapeOfVariable),
     Trivial("Assign", Assign),
     Trivial("AssignVariableOp", Assign),
-    For<AllTypes>("ResourceGather", GatherFromVariable, "dtype"),
-    For<NumberTypes>("AssignAdd", Accumulate<1>),
-    For<NumberTypes>("AssignSub", Accumulate<-1>),
-    For<NumberTypes>("AssignAddVariableOp", Accumulate<1>, "dtype"),
-    For<NumberTypes>("AssignSubVariableOp", Accumulate<-1>, "dtype"),
-    For<FloatTypes>("ApplyGradientDescent", GradientDescent),
-    For<FloatTypes>("ApplyMomentum", Momentum),
-    For<FloatTypes>("ApplyAdam", Adam),
-    For<FloatTypes>("ResourceApplyGradientDescent", GradientDescent),
-    For<FloatTypes>("ResourceApplyMomentum", Momentum),
-    For<FloatTypes>("ResourceApplyAdam", Adam),
+    For<graph::AllTypes>("ResourceGather", GatherFromVariable, "dtype"),
+    For<graph::NumberTypes>("AssignAdd", Accumulate<1>),
+    For<graph::NumberTypes>("AssignSub", Accumulate<-1>),
+    For<graph::NumberTypes>("AssignAddVariableOp", Accumulate<1>, "dtype"),
+    For<graph::NumberTypes>("AssignSubVariableOp", Accumulate<-1>, "dtype"),
+    For<graph::FloatTypes>("ApplyGradientDescent", GradientDescent),
+    For<graph::FloatTypes>("ApplyMomentum", Momentum),
+    For<graph::FloatTypes>("ApplyAdam", Adam),
+    For<graph::FloatTypes>("ResourceApplyGradientDescent", GradientDescent),
+    For<graph::FloatTypes>("ResourceApplyMomentum", Momentum),
+    For<graph::FloatTypes>("ResourceApplyAdam", Adam),
 };
 
 }  // namespace
 
-std::span<const BuiltInKernel> VariableKernels() { return kKernels; }
+std::span<const BuiltInKernel> VariableKernels() { return kVariableKernels; }
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

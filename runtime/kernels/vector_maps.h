@@ -11,7 +11,7 @@
 
 #include "runtime/kernels/numeric.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::runtime {
 
 template <typename T>
 class VectorMaps {
@@ -147,4 +147,4 @@ class VectorMaps {
   }
 };
 
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::runtime

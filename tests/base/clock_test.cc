@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 TEST(TickSource, IsTheTscOnlyIfItIsInvariantAndTheKernelTrustsIt) {
@@ -40,4 +40,4 @@ RC_GTEST_PROP(TickConverter, KeepsOrder,
 }
 
 }  // namespace
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

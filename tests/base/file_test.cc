@@ -11,7 +11,7 @@
 #include "tests/support/file_size_limit.h"
 #include "tests/support/scratch_directory.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 namespace fs = std::filesystem;
@@ -75,4 +75,4 @@ TEST_F(FileTest, ErrorsNameThePathAndTheCause) {
 }
 
 }  // namespace
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

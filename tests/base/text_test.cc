@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <rapidcheck/gtest.h>
 
-namespace stepscope::internal {
+namespace stepscope::internal::base {
 namespace {
 
 using namespace std::string_literals;
@@ -56,4 +56,4 @@ RC_GTEST_PROP(ToTerminalText, IsValidAndHasNoControlBytes, (const std::vector<ch
 }
 
 }  // namespace
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::base

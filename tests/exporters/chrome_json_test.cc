@@ -101,7 +101,7 @@ RC_GTEST_PROP(ChromeJson, IsValidWhateverTheNamesHold, (const std::vector<char>&
   builder.trace().metadata = {{name, name}};
   builder.trace().counters = {{.name = builder.Id(name), .samples = {{0, 1.5}}}};
   builder.trace().allocations = {{.allocator = builder.Id(name)}};
-  const std::string valid = internal::ToValidUtf8(name);
+  const std::string valid = internal::base::ToValidUtf8(name);
   const Json span = Events(builder, "X").at(0);
   RC_ASSERT(span["name"].get<std::string>() == valid);
   RC_ASSERT(span["args"][valid].get<std::string>() == valid);

@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
-#include "exporters/event_record.h"
+#include "exporters/tensorboard/event_record.h"
 #include "tests/support/errors.h"
 #include "tests/support/file_size_limit.h"
 #include "tests/support/scratch_directory.h"
@@ -28,7 +28,9 @@ class ExportTest : public testing::Test {
     trace_ = builder.Build();
   }
 
-  static std::string Read(const std::string& path) { return internal::ReadFile(path, 1U << 30U); }
+  static std::string Read(const std::string& path) {
+    return internal::base::ReadFile(path, 1U << 30U);
+  }
 
   test::ScratchDirectory dir_;
   Trace trace_;
@@ -97,14 +99,15 @@ TEST_F(ExportTest, TheLogDirectoryGetsAMarkerOnlyIfItHasNoEventFile) {
                                       "/host.._odd_host.xplane.pb"));
   EXPECT_THAT(dir_.List("new"), ElementsAre(testing::EndsWith(".profile-empty"), "plugins"));
 
-  internal::WriteFile(dir_ / "events.out.tfevents.1.theirs", "");
+  internal::base::WriteFile(dir_ / "events.out.tfevents.1.theirs", "");
   SaveForTensorBoard(trace_, dir_ / "");
   EXPECT_THAT(dir_.List(), ElementsAre("events.out.tfevents.1.theirs", "new", "plugins"));
 }
 
 TEST(EventFile, FramesARecordAsTensorFlowDoes) {
   using namespace std::string_literals;
-  const std::string record = internal::FrameRecord(internal::FileVersionEvent(1));
+  const std::string record =
+      internal::exporters::FrameRecord(internal::exporters::FileVersionEvent(1));
   EXPECT_EQ(record.size(), 40);
   EXPECT_EQ(record.substr(0, 12), "\x18\0\0\0\0\0\0\0\xa3\x7f\x4b\x22"s);
 }

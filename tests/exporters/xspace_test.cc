@@ -5,12 +5,12 @@
 #include <rapidcheck/gtest.h>
 #include <stepscope/export.h>
 
-#include "exporters/timeline.h"
+#include "exporters/tensorflow/timeline.h"
 #include "exporters/wire_writer.h"
 #include "tests/support/errors.h"
 #include "tests/support/trace_builder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::exporters {
 namespace {
 
 using test::FailsWith;
@@ -50,7 +50,7 @@ RC_GTEST_PROP(Timeline, KeepsEveryEventOnALineThatNestsOuterFirst,
 TEST(WireWriter, WritesWhatItSized) {
   using namespace std::string_literals;
   std::string bytes;
-  StringSink sink(bytes);
+  base::StringSink sink(bytes);
   WriteMessage(sink, "a test", [](auto& out) {
     out.Section(1, [](auto& section) {
       section.Message(2, [](auto& message) { message.Varint(1, -1); });
@@ -85,4 +85,4 @@ TEST(Protobuf, TimesThatOverflowPicosecondsAreRefused) {
 }
 
 }  // namespace
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::exporters

@@ -1,6 +1,6 @@
 # The server's objects are linked in, since its handlers are not exported.
 add_library(fuzz_targets OBJECT graph_targets.cc target.cc trace_targets.cc)
-target_link_libraries(fuzz_targets PUBLIC stepscope::analysis stepscope::runtime
+target_link_libraries(fuzz_targets PUBLIC stepscope::analysis stepscope::model stepscope::runtime
   stepscope_service_objects nlohmann_json::nlohmann_json)
 target_compile_options(fuzz_targets PUBLIC -Wno-missing-field-initializers)
 

@@ -47,7 +47,8 @@ std::string SealedIndex(const std::string& entries) {
     std::string handle;
     AppendNumbers(handle, {offset, file.size() - offset});
     file += '\0';
-    const std::uint32_t checksum = internal::MaskedCrc32c(std::string_view(file).substr(offset));
+    const std::uint32_t checksum =
+        internal::base::MaskedCrc32c(std::string_view(file).substr(offset));
     file.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
     return handle;
   };
@@ -223,19 +224,19 @@ void AnalyzeModel(std::string_view input) {
 }
 
 void ParseSettings(std::string_view input) {
-  Attempt([&] { Require(internal::ParseDuration(input) >= 0, "no duration is negative"); });
-  Attempt([&] { internal::ParseSize(input); });
-  Attempt([&] { internal::ParseShare(input); });
-  Attempt([&] { Require(internal::ParseFactor(input) > 1, "a factor is above 1"); });
-  Attempt([&] { std::ignore = internal::Address::Parse(std::string(input)).ToString(); });
+  Attempt([&] { Require(internal::base::ParseDuration(input) >= 0, "no duration is negative"); });
+  Attempt([&] { internal::base::ParseSize(input); });
+  Attempt([&] { internal::base::ParseShare(input); });
+  Attempt([&] { Require(internal::base::ParseFactor(input) > 1, "a factor is above 1"); });
+  Attempt([&] { std::ignore = internal::service::Address::Parse(std::string(input)).ToString(); });
   Attempt([&] { std::ignore = TensorName::Parse(input).ToString(); });
-  Attempt([&] { SignatureOf(internal::ParseOp({.signature = input})); });
+  Attempt([&] { SignatureOf(internal::graph::ParseOp({.signature = input})); });
   Attempt([&] {
     static Context context(SmallContext(true));
     const DeviceScope scope(context, input);
   });
-  RequireJson(internal::ToJsonString(internal::FileTextToUtf8(input)));
-  RequireFitForTerminal(internal::ToTerminalText(input));
+  RequireJson(internal::base::ToJsonString(internal::base::FileTextToUtf8(input)));
+  RequireFitForTerminal(internal::base::ToTerminalText(input));
 }
 
 }  // namespace stepscope::fuzz

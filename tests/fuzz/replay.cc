@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
     fuzz::Require(!std::filesystem::is_empty(directory), "the directory has inputs");
     for (const auto& file : std::filesystem::directory_iterator(directory)) {
       std::fprintf(stderr, "%s\n", file.path().c_str());
-      const std::string input = internal::ReadFile(file.path(), 1U << 20U);
+      const std::string input = internal::base::ReadFile(file.path(), 1U << 20U);
       fuzz::Attempt([&] { target.run(input); });
     }
   }

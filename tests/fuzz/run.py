@@ -27,7 +27,7 @@ SOURCES = {
     "run_metadata": ["importers"],
     "recording": [],
     "rpc": [],
-    "npy": ["runtime/npy.cc"],
+    "npy": ["runtime/tensors/npy.cc"],
     "checkpoint": [],
     "graph": ["graph"],
     "kernels": ["graph/ops"],

@@ -56,7 +56,8 @@ void RequireJson(const std::string& text) {
 void RequireFitForTerminal(const std::string& text) {
   std::string one_line = text;
   std::ranges::replace(one_line, '\n', ' ');
-  Require(internal::ToTerminalText(one_line) == one_line, "nothing in the text acts on a terminal");
+  Require(internal::base::ToTerminalText(one_line) == one_line,
+          "nothing in the text acts on a terminal");
 }
 
 bool Attempt(const std::function<void()>& body) try {

@@ -131,20 +131,20 @@ void ReadJsonInPieces(std::string_view input) {
 
 // A part's number picks the method. One past those is a reply to a monitor's client.
 void AnswerRequests(std::string_view input) {
-  namespace service = internal::tf_service;
+  namespace service = internal::proto::tf_service;
   constexpr std::array kMethods = {service::kGetSnapshot,     service::kProfile,
                                    service::kMonitor,         service::kTerminate,
                                    service::kStartContinuous, service::kStopContinuous};
   constexpr std::size_t kBytes = 1U << 20U;
-  internal::ProfilerService server(
+  internal::service::ProfilerService server(
       {.max_capture_bytes = kBytes, .continuous_bytes = kBytes, .gpu = {.enabled = false}});
-  internal::Interrupt no_waiting;
-  no_waiting.Raise(internal::Interrupt::Reason::kWrapUp);
+  internal::service::Interrupt no_waiting;
+  no_waiting.Raise(internal::service::Interrupt::Reason::kWrapUp);
   ForEachPart(input, [&](std::uint32_t number, std::string_view part) {
     Step("step", number).Arg("part", part);
     Attempt([&] {
       if (number > kMethods.size()) {
-        RequireFitForTerminal(ToText(internal::ParseFigures(part), true));
+        RequireFitForTerminal(ToText(internal::service::ParseFigures(part), true));
       } else {
         server.Answer(kMethods.at(number - 1), part, no_waiting);
       }

@@ -15,7 +15,7 @@ set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 set_target_properties(fake_cupti fake_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fakes})
 
-target_sources(core_tests PRIVATE collector_test.cc records_test.cc)
+stepscope_sources(core_tests collector_test.cc records_test.cc)
 target_link_libraries(core_tests PRIVATE fake_headers)
 add_dependencies(core_tests fake_cupti fake_driver)
 

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "profiler/capture.h"
-#include "profiler/flight/read_recording.h"
-#include "profiler/gpu/status.h"
+#include "profiler/sources/gpu/status.h"
+#include "recording/read_file.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/sanitizers.h"
 #include "tests/support/scratch_directory.h"
@@ -62,7 +62,8 @@ TEST(GpuLoader, KeepsAndPrintsOnlySoManyWarnings) {
   WithFake([](FakeCupti& /*cupti*/) {
     testing::internal::CaptureStderr();
     const Trace trace = Traced([] {
-      for (int i = 0; i < 101; ++i) internal::GpuStatus::Get().Note("", std::to_string(i));
+      for (int i = 0; i < 101; ++i)
+        internal::profiler::GpuStatus::Get().Note("", std::to_string(i));
     });
     EXPECT_EQ(std::ranges::count(testing::internal::GetCapturedStderr(), '\n'), 100);
     EXPECT_EQ(trace.Warnings().size(), 8);
@@ -275,11 +276,12 @@ TEST(GpuCollector, FillsAFlightRecordersFileEvenIfTheProcessExitsOrIsKilled) {
       Launch(cupti, "k");
       if (!killed) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
       Eventually([&] {
-        return CountNamed(internal::ReadRecordingFile(recorder.path()).value(), "k") == 1;
+        return CountNamed(internal::recording::ReadRecordingFile(recorder.path()).value(), "k") ==
+               1;
       });
       raise(SIGKILL);
     }));
-    const Trace trace = internal::ReadRecordingFile(directory / "ring").value();
+    const Trace trace = internal::recording::ReadRecordingFile(directory / "ring").value();
     EXPECT_EQ(ArgsOf(trace, "k")["step"], "4");
     EXPECT_EQ(ArgsAsText(trace, trace.processes.at(1).properties)["device_name"], "Fake GPU");
   }
@@ -305,7 +307,8 @@ TEST(GpuCollector, IsSharedAndShowsOnlyToThoseWhoAsked) {
     const FlightRecorder recorder({.gpu = kGpu});
     const Span older("older");
     Launch(cupti, "before");
-    internal::Capture monitor = internal::Capture::ForMonitor(std::size_t{1} << 20U, kGpu);
+    internal::profiler::Capture monitor =
+        internal::profiler::Capture::ForMonitor(std::size_t{1} << 20U, kGpu);
     const Trace asked = Traced([&] { Launch(cupti, "during"); });
     const Trace did_not_ask = Traced(
         [&] {

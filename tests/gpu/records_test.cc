@@ -1,7 +1,7 @@
 // From records laid out by the real headers, through the real library's walk, to a Trace.
 #include <thread>
 
-#include "profiler/gpu/device_clock.h"
+#include "profiler/sources/gpu/device_clock.h"
 #include "tests/gpu/gpu_test.h"
 
 namespace stepscope::test {
@@ -241,15 +241,15 @@ TEST(GpuRecords, ASteppedClockIsFlaggedAndStretchesNothing) {
 TEST(DeviceClock, InterpolatesExactlyAtDatesAndFollowsAForeignRate) {
   constexpr std::uint64_t kDate = 1'800'000'000'000'000'001;
   for (const std::uint64_t rate : {1, 3}) {
-    internal::DeviceClock clock;
+    internal::profiler::DeviceClock clock;
     for (std::uint64_t ns = 0; ns <= 3'000'000'000; ns += 1'000'000'000) {
       clock.Add({.device_ns = kDate + (rate * ns),
                  .monotonic_ns = static_cast<std::int64_t>(ns + 5),
                  .tsc = 2 * ns});
     }
-    EXPECT_EQ(clock.ToTicks(kDate + (rate * 1'500'000'007), internal::TickSource::kMonotonic),
+    EXPECT_EQ(clock.ToTicks(kDate + (rate * 1'500'000'007), internal::base::TickSource::kMonotonic),
               1'500'000'012);
-    EXPECT_EQ(clock.ToTicks(kDate + (rate * 3'000'000'001), internal::TickSource::kTsc),
+    EXPECT_EQ(clock.ToTicks(kDate + (rate * 3'000'000'001), internal::base::TickSource::kTsc),
               6'000'000'002);
     EXPECT_EQ(std::pair(clock.is_foreign(), clock.was_stepped()), std::pair(rate != 1, false));
   }

@@ -10,7 +10,7 @@
 namespace stepscope {
 namespace {
 
-using internal::ParseOp;
+using internal::graph::ParseOp;
 using test::FailsWith;
 using testing::ElementsAre;
 

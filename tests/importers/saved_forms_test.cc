@@ -173,8 +173,8 @@ RC_GTEST_PROP(Repair, AcceptsAllThatAStrictParserDoes,
 TEST(LoadTraces, TakesEachHostOfTheLatestRunOrElseTheDirectorysOwnTraces) {
   const test::ScratchDirectory dir;
   const auto write = [&](const std::string& folder, const std::string& name) {
-    internal::CreateDirectories(dir / folder);
-    internal::WriteFile(dir / (folder + "/" + name), Event(0));
+    internal::base::CreateDirectories(dir / folder);
+    internal::base::WriteFile(dir / (folder + "/" + name), Event(0));
   };
   const auto paths = [&](const std::string& folder) {
     std::vector<std::string> found;

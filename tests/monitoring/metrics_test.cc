@@ -227,7 +227,7 @@ TEST(ProcessMetrics, FollowTheProcess) {
   const std::jthread other([&] { counted.wait(); });
   EXPECT_GT(threads(), before);
   counted.count_down();
-  const internal::ProcessUsage usage = internal::ParseProcessStat(
+  const internal::monitoring::ProcessUsage usage = internal::monitoring::ParseProcessStat(
       "7 (a) 1 b) S 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 3 21 22 9000 2 25\n", 4096);
   EXPECT_EQ(std::tuple(usage.threads, usage.virtual_bytes, usage.resident_bytes),
             std::tuple(3, 9000, 8192));

@@ -73,13 +73,13 @@ TEST(Flow, JoinsAProducerToEachConsumer) {
   }).join();
   EndFlow(flow);  // in no span
   const Trace trace = Stop();
-  const std::vector<internal::BoundFlow> bound = internal::BindFlows(trace);
+  const std::vector<internal::trace::BoundFlow> bound = internal::trace::BindFlows(trace);
   ASSERT_EQ(bound.size(), 2);
   std::vector<std::string_view> consumers;
   for (std::size_t i = 0; i < bound.size(); ++i) {
     EXPECT_EQ(&trace.tracks[trace.flows[i].from.track], &test::TrackOf(trace, "produce"));
     const Trace::Track& to = trace.tracks[trace.flows[i].to.track];
-    const bool span = bound[i].to.kind == internal::FlowBinding::Kind::kSpan;
+    const bool span = bound[i].to.kind == internal::trace::FlowBinding::Kind::kSpan;
     consumers.push_back(
         trace.strings[span ? to.spans.at(bound[i].to.index).name : to.instants.at(0).name]);
   }

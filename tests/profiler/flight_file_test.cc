@@ -13,7 +13,7 @@
 #include <stepscope/profiler.h>
 
 #include "base/file.h"
-#include "profiler/flight/read_recording.h"
+#include "recording/read_file.h"
 #include "tests/support/errors.h"
 #include "tests/support/file_size_limit.h"
 #include "tests/support/numbered_spans.h"
@@ -21,6 +21,7 @@
 #include "tests/support/queries.h"
 #include "tests/support/sanitizers.h"
 #include "tests/support/scratch_directory.h"
+#include "tests/support/sizes.h"
 
 namespace stepscope {
 namespace {
@@ -30,9 +31,9 @@ using test::InChild;
 using test::SpanNames;
 using testing::ElementsAre;
 
-constexpr std::size_t kMiB = std::size_t{1} << 20U;
+using test::kMiB;
 
-Trace Read(const std::string& path) { return internal::ReadRecordingFile(path).value(); }
+Trace Read(const std::string& path) { return internal::recording::ReadRecordingFile(path).value(); }
 
 std::string Ending(const Trace& trace) {
   return std::map(trace.metadata.begin(), trace.metadata.end()).at("ending");
@@ -219,13 +220,13 @@ TEST_F(FlightFile, CountsTheEventsOfADamagedChunkAndReadsOn) {
     const FlightRecorder recorder(options);
     for (int i = 0; i < 1000; ++i) STEPSCOPE_SPAN("span");
   }
-  std::string bytes = internal::ReadFile(options.path, kMiB);
+  std::string bytes = internal::base::ReadFile(options.path, kMiB);
   constexpr std::size_t kThirdBlock = (64 + 8) << 10U;
   std::fill_n(&bytes[kThirdBlock + 1024], 100, '\0');
-  const Trace trace = internal::ParseRecording(bytes);
+  const Trace trace = internal::recording::ParseRecording(bytes);
   EXPECT_GT(trace.loss.unreadable, 100);
   EXPECT_EQ(test::SpanCount(trace) + trace.loss.unreadable, 1000);
-  EXPECT_THAT(internal::ParseRecording(bytes.substr(0, kThirdBlock + 1)).notes,
+  EXPECT_THAT(internal::recording::ParseRecording(bytes.substr(0, kThirdBlock + 1)).notes,
               ElementsAre(testing::HasSubstr("cut short")));
 }
 

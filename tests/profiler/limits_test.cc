@@ -7,8 +7,8 @@
 #include <gmock/gmock.h>
 #include <stepscope/profiler.h>
 
-#include "profiler/pool.h"
-#include "profiler/thread_writer.h"
+#include "profiler/write/pool.h"
+#include "profiler/write/thread_writer.h"
 #include "tests/support/queries.h"
 #include "tests/support/sanitizers.h"
 
@@ -42,7 +42,7 @@ TEST(Limits, TheDefaultHoldsTenMillionSpansAndGivesMostOfTheMemoryBack) {
     EXPECT_EQ(SpanCount(trace), 10'000'000);
     EXPECT_EQ(trace.loss.dropped(), 0);
   }
-  EXPECT_LE(ResidentMib(), before + (internal::Pool::kWarmBytes >> 20U) + 8);
+  EXPECT_LE(ResidentMib(), before + (internal::profiler::Pool::kWarmBytes >> 20U) + 8);
   Start();
   RecordSpans(5'000'000);  // into blocks that were given back
   EXPECT_EQ(SpanCount(Stop()), 5'000'000);
@@ -134,7 +134,7 @@ TEST(Limits, AThreadThatStopCutsOffIsNotReportedAsLoss) {
 }
 
 TEST(Limits, SpansPastTheDepthAreCountedAndTheThreadRecovers) {
-  constexpr std::size_t kLimit = internal::ThreadWriter::kMaxOpenSpans;
+  constexpr std::size_t kLimit = internal::profiler::ThreadWriter::kMaxOpenSpans;
   Start();
   std::vector<Span> open(kLimit + 10);
   for (Span& span : open) span = Span("deep");
@@ -146,7 +146,7 @@ TEST(Limits, SpansPastTheDepthAreCountedAndTheThreadRecovers) {
 }
 
 TEST(Limits, LongStringsAreCutBetweenCharactersAndCounted) {
-  const std::string fits(internal::Pool::kBlockBytes / 4, 'x');
+  const std::string fits(internal::profiler::Pool::kBlockBytes / 4, 'x');
   const std::string cut = fits.substr(1);
   Start();
   Span(fits).Arg(cut + "é", cut + "ü");
@@ -158,10 +158,10 @@ TEST(Limits, LongStringsAreCutBetweenCharactersAndCounted) {
 }
 
 TEST(Limits, LiteralsPastTheTableAreRecordedAsRunTimeNames) {
-  std::vector<internal::CallSite> sites(400);
+  std::vector<internal::profiler::CallSite> sites(400);
   std::vector<std::string> names;
   Start();
-  for (internal::CallSite& site : sites) {
+  for (internal::profiler::CallSite& site : sites) {
     const Span span(site,
                     names.emplace_back(std::to_string(names.size()) + std::string(1000, '.')));
   }

@@ -22,10 +22,10 @@ using test::RecordNumbered;
 using test::SpanCount;
 using test::SpanNamed;
 
-const FlightRecorderOptions kSmallest{.bytes = std::size_t{1} << 20U};
+const FlightRecorderOptions kSmallestRing{.bytes = std::size_t{1} << 20U};
 
 TEST(Ring, KeepsTheLatestEventsAndCountsTheRestAsOverwritten) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   const Span around(std::string(100, 'a'));
   RecordNumbered(0, 200'000);
   RecordInstant("last", {{"text", "value"}});
@@ -40,7 +40,7 @@ TEST(Ring, KeepsTheLatestEventsAndCountsTheRestAsOverwritten) {
 }
 
 TEST(Ring, HoldsEndlessNamesAndThreads) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   for (int thread = 0; thread < 1500; ++thread) {
     std::thread([thread] {
       for (int i = 0; i < 40; ++i) Span("name " + std::to_string((thread * 40) + i)).End();
@@ -55,7 +55,7 @@ TEST(Ring, HoldsEndlessNamesAndThreads) {
 }
 
 TEST(Ring, LetsNoBusyThreadEraseAQuietOne) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   RecordNumbered(0, 2000);
   std::thread([] { RecordNumbered(0, 300'000); }).join();
   const Trace trace = recorder.Snapshot();
@@ -66,7 +66,7 @@ TEST(Ring, LetsNoBusyThreadEraseAQuietOne) {
 
 TEST(Ring, CountsWhatTooManyThreadsDropAndServesThemOnceOthersEnd) {
   constexpr int kThreads = 120;  // the smallest ring has 90 lanes
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   std::latch recorded(kThreads);
   std::latch leave(1);
   std::vector<std::jthread> threads(kThreads);
@@ -89,7 +89,7 @@ TEST(Ring, CountsWhatTooManyThreadsDropAndServesThemOnceOthersEnd) {
 }
 
 TEST(Ring, TakesBackWhatEndedThreadsHeldButForTheirShare) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   std::int64_t events = 0;
   for (int wave = 0; wave < 3; ++wave) {
     std::latch recorded(85);
@@ -112,7 +112,7 @@ TEST(Ring, TakesBackWhatEndedThreadsHeldButForTheirShare) {
 }
 
 TEST(Ring, GivesWholeSnapshotsWhileThreadsComeAndGo) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   std::vector<std::jthread> starters(3);
   for (std::jthread& starter : starters) {
     starter = std::jthread([](const std::stop_token& stop) {
@@ -134,7 +134,7 @@ TEST(Ring, GivesWholeSnapshotsWhileThreadsComeAndGo) {
 }
 
 TEST(Ring, SaysWhetherItReachesAsFarBackAsWasAsked) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   RecordNumbered(0, 100'000);
   EXPECT_THAT(recorder.Snapshot(std::chrono::hours(1)).notes,
               testing::ElementsAre(testing::HasSubstr("as far back")));
@@ -144,7 +144,7 @@ TEST(Ring, SaysWhetherItReachesAsFarBackAsWasAsked) {
 }
 
 TEST(Ring, CountsSpansNestedDeeperThanItHasRoomFor) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   std::vector<Span> open(2000);
   for (Span& span : open) span = Span("deep");
   open.clear();
@@ -154,7 +154,7 @@ TEST(Ring, CountsSpansNestedDeeperThanItHasRoomFor) {
 }
 
 TEST(Ring, GivesWholeSnapshotsUnderLoad) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   std::vector<std::jthread> threads(3);
   for (std::jthread& thread : threads) {
     thread = std::jthread([](const std::stop_token& stop) {
@@ -185,13 +185,13 @@ TEST(Ring, ComesAndGoesUnderThreadsThatRecord) {
     });
   }
   for (int i = 0; i < 30; ++i) {
-    const FlightRecorder recorder(kSmallest);
+    const FlightRecorder recorder(kSmallestRing);
     ASSERT_EQ(recorder.Snapshot().loss.dropped(), 0);
   }
 }
 
 TEST(Ring, GivesTheLastMomentsAloneWithWhatReachesIntoThem) {
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   const Span around("around");
   Span("early").End();
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
@@ -217,7 +217,7 @@ TEST(FlightRecorder, RefusesBadOptionsAndASecondRecorder) {
   EXPECT_THAT(start({.path = "/no/such/directory/f"}),
               FailsWith(ErrorCode::kNotFound, "/no/such/directory/f"));
   EXPECT_FALSE(IsRecording());
-  const FlightRecorder recorder(kSmallest);
+  const FlightRecorder recorder(kSmallestRing);
   EXPECT_THAT(start({}), FailsWith(ErrorCode::kAlreadyExists, "already"));
   EXPECT_THAT([&] { recorder.Trigger(); }, FailsWith(ErrorCode::kFailedPrecondition, "directory"));
   EXPECT_TRUE(IsRecording(2));

@@ -45,15 +45,15 @@ class SpanClock : public testing::TestWithParam<bool> {};
 // for the short record wherever a tick is under half a nanosecond.
 TEST_P(SpanClock, AgreesWithTheSystemsClock) {
   Start({.force_monotonic_clock = GetParam()});
-  const std::int64_t unix_before = internal::UnixNanos();
-  const std::int64_t before = internal::MonotonicNanos();
+  const std::int64_t unix_before = internal::base::UnixNanos();
+  const std::int64_t before = internal::base::MonotonicNanos();
   STEPSCOPE_SPAN_AS(span, "sleep");
-  const std::int64_t begun = internal::MonotonicNanos();
-  const std::int64_t unix_begun = internal::UnixNanos();
+  const std::int64_t begun = internal::base::MonotonicNanos();
+  const std::int64_t unix_begun = internal::base::UnixNanos();
   std::this_thread::sleep_for(std::chrono::milliseconds(GetParam() ? 5 : 1100));
-  const std::int64_t ending = internal::MonotonicNanos();
+  const std::int64_t ending = internal::base::MonotonicNanos();
   span.End();
-  const std::int64_t after = internal::MonotonicNanos();
+  const std::int64_t after = internal::base::MonotonicNanos();
   const Trace trace = Stop();
 
   constexpr std::int64_t kSlackNs = 100'000;  // NTP may bend the monotonic clock meanwhile

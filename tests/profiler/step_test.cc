@@ -7,11 +7,11 @@
 #include <gmock/gmock.h>
 #include <stepscope/profiler.h>
 
-#include "profiler/step_feed.h"
+#include "profiler/write/step_feed.h"
 #include "tests/support/processes.h"
 #include "tests/support/queries.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::profiler {
 namespace {
 
 TEST(Step, FeedsItsHistogramOnceWithNoSession) {
@@ -89,4 +89,4 @@ TEST(StepWatcher, SeesStepsThatEndWhileItLivesAndCountsThoseItMisses) {
 }
 
 }  // namespace
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::profiler

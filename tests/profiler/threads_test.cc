@@ -8,7 +8,7 @@
 #include <gmock/gmock.h>
 #include <stepscope/profiler.h>
 
-#include "profiler/thread_writer.h"
+#include "profiler/write/thread_writer.h"
 #include "tests/support/queries.h"
 
 namespace stepscope {
@@ -80,7 +80,7 @@ TEST(Threads, ASpanThatOutlivesItsThreadStaysUnfinished) {
 }
 
 TEST(Threads, SpansMayEndOnAnotherThreadWithoutUsingUpTheOwnersEntries) {
-  constexpr std::size_t kBatch = internal::ThreadWriter::kMaxOpenSpans / 2;
+  constexpr std::size_t kBatch = internal::profiler::ThreadWriter::kMaxOpenSpans / 2;
   Start();
   for (int round = 0; round < 5; ++round) {
     std::vector<Span> spans(kBatch);

@@ -11,7 +11,7 @@
 
 #include "profiler/flight/detector.h"
 #include "profiler/flight/environment.h"
-#include "profiler/flight/read_recording.h"
+#include "recording/read_file.h"
 #include "tests/support/errors.h"
 #include "tests/support/numbered_spans.h"
 #include "tests/support/processes.h"
@@ -36,7 +36,8 @@ class Triggers : public testing::Test {
   [[nodiscard]] Trace OnlyFile() const {
     const std::set<std::string> names = directory.List();
     EXPECT_EQ(names.size(), 1);
-    return internal::ReadRecordingFile(directory / (names.empty() ? "none" : *names.begin()))
+    return internal::recording::ReadRecordingFile(directory /
+                                                  (names.empty() ? "none" : *names.begin()))
         .value();
   }
 
@@ -201,7 +202,7 @@ TEST_F(Triggers, KeepTheNewestFilesWithinBothCapsAndNoOthersAreTouched) {
   const std::vector<std::string> files = save();
   ASSERT_EQ(files.size(), 1);
   EXPECT_LE(std::filesystem::file_size(files[0]), triggers.max_bytes);
-  const Trace trace = internal::ReadRecordingFile(files[0]).value();
+  const Trace trace = internal::recording::ReadRecordingFile(files[0]).value();
   EXPECT_EQ(test::NumbersOn(trace, trace.tracks.at(0)).back(), 99'999);
   EXPECT_EQ(test::SpanCount(trace) + trace.loss.overwritten, 100'000);
   EXPECT_TRUE(directory.List().contains("flight-mine.stepscope"));
@@ -219,7 +220,7 @@ TEST_F(Triggers, AFailedSaveIsReportedAndHarmsNothing) {
 }
 
 TEST(RunningMedian, FollowsTheLatestDurations) {
-  internal::RunningMedian median;
+  internal::profiler::RunningMedian median;
   for (int i = 0; i < 9; ++i) median.Add(5);
   EXPECT_EQ(median.Median(), std::nullopt);
   for (int i = 0; i < 1000; ++i) median.Add(i < 850 ? 5 : 70);
@@ -229,7 +230,7 @@ TEST(RunningMedian, FollowsTheLatestDurations) {
 TEST(Environment, GivesTheOptionsOrNamesTheBadVariable) {
   std::map<std::string, std::string> variables;
   const auto read = [&] {
-    return internal::ReadEnvironment([&](const char* name) {
+    return internal::profiler::ReadEnvironment([&](const char* name) {
       return variables.contains(name) ? variables[name].c_str() : nullptr;
     });
   };

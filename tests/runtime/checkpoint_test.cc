@@ -25,7 +25,9 @@ class Checkpoint : public testing::Test {
  protected:
   void SetUp() override { WriteCheckpoint(prefix, {{"a", Floats({1, 2})}, {"b", Floats({3})}}); }
 
-  static std::string Contents(const std::string& path) { return internal::ReadFile(path, 1 << 20); }
+  static std::string Contents(const std::string& path) {
+    return internal::base::ReadFile(path, 1 << 20);
+  }
 
   test::ScratchDirectory directory;
   std::string prefix = directory / "model";
@@ -45,8 +47,8 @@ Session SessionOf(std::int64_t a, std::int64_t b) {
 
 TEST(Crc32c, BothWaysGiveTheStandardsCheckValue) {
   constexpr std::uint32_t kCheck = 0xE3069283;
-  EXPECT_EQ(~internal::ExtendCrc32cByTable(~0U, "123456789"), kCheck);
-  EXPECT_EQ(internal::MaskedCrc32c("123456789"), std::rotr(kCheck, 15) + 0xA282EAD8);
+  EXPECT_EQ(~internal::base::ExtendCrc32cByTable(~0U, "123456789"), kCheck);
+  EXPECT_EQ(internal::base::MaskedCrc32c("123456789"), std::rotr(kCheck, 15) + 0xA282EAD8);
 }
 
 TEST_F(Checkpoint, IsFoundByItsPrefixItsIndexOrItsDirectory) {
@@ -67,9 +69,9 @@ TEST_F(Checkpoint, DamageNamesTheTensorAndSparesTheOthers) {
   const CheckpointReader reader(prefix);
   std::string bytes = Contents(data);
   bytes[9] ^= 1;
-  internal::WriteFile(data, bytes);
+  internal::base::WriteFile(data, bytes);
   EXPECT_THAT([&] { return reader.Read("b"); }, FailsWith(ErrorCode::kDataLoss, "tensor 'b'"));
-  internal::WriteFile(data, bytes.substr(0, 11));
+  internal::base::WriteFile(data, bytes.substr(0, 11));
   EXPECT_THAT([&] { return reader.Read("b"); }, FailsWith(ErrorCode::kDataLoss, "is cut short"));
   EXPECT_THAT([&] { return reader.Read("c"); }, FailsWith(ErrorCode::kNotFound, "tensor 'c'"));
   EXPECT_THAT(Values(reader.Read("a")), ElementsAre(1, 2));
@@ -79,8 +81,8 @@ TEST_F(Checkpoint, DamageNamesTheTensorAndSparesTheOthers) {
 TEST_F(Checkpoint, AChangedIndexGivesTheRightValuesOrAnError) {
   const std::string whole = Contents(prefix + ".index");
   std::size_t block = 1;
-  while (internal::MaskedCrc32c(whole.substr(0, block)) !=
-         internal::LoadUnaligned<std::uint32_t>(&whole.at(block))) {
+  while (internal::base::MaskedCrc32c(whole.substr(0, block)) !=
+         internal::base::LoadUnaligned<std::uint32_t>(&whole.at(block))) {
     ++block;
   }
   std::mt19937 random;
@@ -88,7 +90,7 @@ TEST_F(Checkpoint, AChangedIndexGivesTheRightValuesOrAnError) {
   for (int round = 0; round < 600; ++round) {
     std::string bytes = whole;
     bytes[random() % (round % 2 == 0 ? block : bytes.size())] = static_cast<char>(random());
-    const std::uint32_t checksum = internal::MaskedCrc32c(bytes.substr(0, block));
+    const std::uint32_t checksum = internal::base::MaskedCrc32c(bytes.substr(0, block));
     if (round % 2 == 0) std::memcpy(&bytes[block], &checksum, sizeof(checksum));
     std::ofstream(prefix + ".index") << bytes;
     try {

@@ -330,22 +330,22 @@ TEST(Session, ALongChainNeedsNoStack) {
 }
 
 TEST(Session, ErrorsNameTheNodeAndTheCause) {
-  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
+  constexpr ErrorCode kBadArgument = ErrorCode::kInvalidArgument;
   ExpectFailure({}, "nope", ErrorCode::kNotFound, "the fetch 'nope' is not in the graph");
-  ExpectFailure({}, "x:1", kInvalid, "node 'x' (Placeholder)");
-  ExpectFailure({}, "y:1", kInvalid, "node 'y' (Relu) has no output 1");
+  ExpectFailure({}, "x:1", kBadArgument, "node 'x' (Placeholder)");
+  ExpectFailure({}, "y:1", kBadArgument, "node 'y' (Relu) has no output 1");
   ExpectFailure({}, "y", ErrorCode::kFailedPrecondition, "node 'product' (MatMul): variable 'w'");
   ExpectFailure({FloatOp("a", "Relu", {"gone"})}, "a", ErrorCode::kNotFound,
                 "node 'a' (Relu): the input 'gone'");
-  ExpectFailure({FloatOp("a", "Relu", {"b"}), FloatOp("b", "Relu", {"a"})}, "a", kInvalid,
+  ExpectFailure({FloatOp("a", "Relu", {"b"}), FloatOp("b", "Relu", {"a"})}, "a", kBadArgument,
                 "node 'a' (Relu) depends on itself");
   ExpectFailure({FloatOp("a", "Merge", {"b"}), FloatOp("b", "NextIteration", {"a"})}, "a",
                 ErrorCode::kUnimplemented, "Switch and Merge");
   ExpectFailure({FloatOp("a", "Zeta", {"x"}), FloatOp("b", "Cosh", {"a"})}, "b",
                 ErrorCode::kUnimplemented, "Cosh (node 'b'), Zeta (node 'a')");
-  ExpectFailure({FloatOp("a", "Relu", {})}, "a", kInvalid, "it has 0 inputs");
-  ExpectFailure({FloatOp("a", "Assign", {"x", "x"})}, "a", kInvalid, "must be a variable");
-  ExpectFailure({FloatOp("a", "BiasAdd", {"x", "x"})}, "a", kInvalid, "a bias of [2,2]");
+  ExpectFailure({FloatOp("a", "Relu", {})}, "a", kBadArgument, "it has 0 inputs");
+  ExpectFailure({FloatOp("a", "Assign", {"x", "x"})}, "a", kBadArgument, "must be a variable");
+  ExpectFailure({FloatOp("a", "BiasAdd", {"x", "x"})}, "a", kBadArgument, "a bias of [2,2]");
 }
 
 TEST(Session, RefusesListsAndAttributesThatWouldFillTheMemory) {

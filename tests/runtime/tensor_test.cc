@@ -46,9 +46,9 @@ RC_GTEST_PROP(Npy, ReadsBackWhatItWroteAndSurvivesDamage,
   RC_ASSERT(loaded.shape() == tensor.shape());
   RC_ASSERT(std::ranges::equal(loaded.values<std::int64_t>(), values));
 
-  std::string bytes = internal::ReadFile(dir / "a.npy", 1U << 20U);
+  std::string bytes = internal::base::ReadFile(dir / "a.npy", 1U << 20U);
   bytes[where % bytes.size()] = byte;
-  internal::WriteFile(dir / "a.npy", bytes);
+  internal::base::WriteFile(dir / "a.npy", bytes);
   try {
     RC_ASSERT(LoadNpy(dir / "a.npy").bytes().size() == tensor.bytes().size());
   } catch (const Error& error) {

@@ -13,13 +13,14 @@
 #include <stepscope/export.h>
 #include <stepscope/profiler.h>
 
-#include "profiler/flight/read_recording.h"
+#include "recording/read_file.h"
 #include "tests/stress/footprint.h"
 #include "tests/stress/load.h"
 #include "tests/support/errors.h"
 #include "tests/support/numbered_spans.h"
 #include "tests/support/queries.h"
 #include "tests/support/scratch_directory.h"
+#include "tests/support/sizes.h"
 
 namespace stepscope {
 namespace {
@@ -32,7 +33,7 @@ using test::Load;
 using test::Repeater;
 using test::SpanCount;
 
-constexpr std::size_t kMiB = std::size_t{1} << 20U;
+using test::kMiB;
 
 void RecordOnTwoThreads() {
   STEPSCOPE_SPAN("here");
@@ -92,7 +93,7 @@ void UseEverythingInAChild(const test::ScratchDirectory& directory,
   EXPECT_EQ(counter.Cell().value(), 1);
   EXPECT_FALSE(CollectMetrics().empty());
   SaveForTensorBoard(trace, directory / "logs");
-  EXPECT_EQ(SpanCount(*internal::ReadRecordingFile(recorder.path())), 2);
+  EXPECT_EQ(SpanCount(*internal::recording::ReadRecordingFile(recorder.path())), 2);
   recorder.Trigger();
   EXPECT_TRUE(Eventually([&] { return !recorder.saves().files.empty(); }));
 }
@@ -246,7 +247,7 @@ TEST_F(SmallDisk, RefusesARingAtItsStartOrNeverFailsIt) {
     LeaveFree(kMiB);
     const FlightRecorder recorder(options);
     test::RecordNumbered(0, 100'000);
-    const Trace trace = *internal::ReadRecordingFile(options.path);
+    const Trace trace = *internal::recording::ReadRecordingFile(options.path);
     EXPECT_GT(trace.loss.overwritten, 0);
     EXPECT_EQ(SpanCount(trace) + trace.loss.overwritten, 100'000);
 

@@ -16,6 +16,7 @@
 #include "tests/stress/footprint.h"
 #include "tests/stress/load.h"
 #include "tests/support/scratch_directory.h"
+#include "tests/support/sizes.h"
 
 // cpp-httplib is not instrumented, so its atomics are not seen. This leaves unchecked only the
 // calls that it makes to the C library itself, and none of our code that it calls.
@@ -28,13 +29,13 @@ namespace stepscope {
 namespace {
 
 using namespace std::chrono_literals;
-using internal::Descriptor;
+using internal::base::Descriptor;
 using test::Eventually;
 using test::Load;
 using test::Repeater;
 using testing::HasSubstr;
 
-constexpr std::size_t kMiB = std::size_t{1} << 20U;
+using test::kMiB;
 constexpr std::size_t kAll = std::string::npos;
 constexpr std::string_view kScrape = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n";
 

@@ -5,7 +5,7 @@
 
 #include "tests/support/trace_builder.h"
 
-namespace stepscope::internal {
+namespace stepscope::internal::trace {
 namespace {
 
 using test::TraceBuilder;
@@ -66,4 +66,4 @@ TEST(BindFlows, FindTheInnermostOpenSpanOrAnInstant) {
 }
 
 }  // namespace
-}  // namespace stepscope::internal
+}  // namespace stepscope::internal::trace

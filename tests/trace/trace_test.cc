@@ -77,11 +77,11 @@ TEST(Trace, WarnsOfEachKindOfLossThatItHas) {
 
 TEST(Percentile, IsByNearestRank) {
   std::vector<std::int64_t> values = {40, 10, 30, 20};
-  EXPECT_EQ(internal::Percentile(values, 0), 10);
-  EXPECT_EQ(internal::Percentile(values, 50), 20);
-  EXPECT_EQ(internal::Percentile(values, 51), 30);
-  EXPECT_EQ(internal::Percentile(values, 100), 40);
-  EXPECT_EQ(internal::Percentile({}, 50), 0);
+  EXPECT_EQ(internal::trace::Percentile(values, 0), 10);
+  EXPECT_EQ(internal::trace::Percentile(values, 50), 20);
+  EXPECT_EQ(internal::trace::Percentile(values, 51), 30);
+  EXPECT_EQ(internal::trace::Percentile(values, 100), 40);
+  EXPECT_EQ(internal::trace::Percentile({}, 50), 0);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::analysis {
 struct RunFigures;
 }
 
@@ -32,9 +32,9 @@ class STEPSCOPE_API MeasuredRun {
   MeasuredRun(const Trace& trace, std::string label, std::string_view step_name = {});
 
  private:
-  friend struct internal::RunFigures;
+  friend struct internal::analysis::RunFigures;
 
-  std::shared_ptr<const internal::RunFigures> figures_;
+  std::shared_ptr<const internal::analysis::RunFigures> figures_;
 };
 
 struct DiffOptions {

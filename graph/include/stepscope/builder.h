@@ -23,7 +23,7 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::graph {
 struct GrowingGraph;
 }
 
@@ -47,10 +47,11 @@ class STEPSCOPE_API Output {
 
  private:
   friend class GraphBuilder;
-  Output(std::shared_ptr<const internal::GrowingGraph> graph, std::size_t node, std::size_t output)
+  Output(std::shared_ptr<const internal::graph::GrowingGraph> graph, std::size_t node,
+         std::size_t output)
       : graph_(std::move(graph)), node_(node), output_(output) {}
 
-  std::shared_ptr<const internal::GrowingGraph> graph_;
+  std::shared_ptr<const internal::graph::GrowingGraph> graph_;
   std::size_t node_;
   std::size_t output_;
 };
@@ -125,7 +126,7 @@ class STEPSCOPE_API GraphBuilder {
  private:
   void CheckOwn(const Output& output) const;
 
-  std::shared_ptr<internal::GrowingGraph> graph_;
+  std::shared_ptr<internal::graph::GrowingGraph> graph_;
   std::string scope_;  // empty, or ends in a slash
   std::string device_;
   std::vector<std::string> control_inputs_;

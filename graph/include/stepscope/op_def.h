@@ -87,11 +87,11 @@ STEPSCOPE_API std::string SerializeApiDefs(std::string_view name = {});
 
 class CheckedNode;
 
-namespace internal {
+namespace internal::graph {
 /// Throws Error for the wrong number of inputs, or a missing, unknown or unsuitable attribute.
 STEPSCOPE_API CheckedNode CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
                                     std::size_t input_count);
-}  // namespace internal
+}  // namespace internal::graph
 
 /// One use of an op, with every attribute checked and filled in. It borrows the op.
 class STEPSCOPE_API CheckedNode {
@@ -114,8 +114,8 @@ class STEPSCOPE_API CheckedNode {
   [[nodiscard]] const std::vector<Port>& outputs() const { return outputs_; }
 
  private:
-  friend CheckedNode internal::CheckNode(std::string name, const OpDef& op, const Attrs& attrs,
-                                         std::size_t input_count);
+  friend CheckedNode internal::graph::CheckNode(std::string name, const OpDef& op,
+                                                const Attrs& attrs, std::size_t input_count);
   CheckedNode(std::string name, const OpDef& op) : name_(std::move(name)), op_(&op) {}
 
   [[nodiscard]] std::vector<Port> Expand(const std::vector<ArgDef>& args) const;

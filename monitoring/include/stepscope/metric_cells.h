@@ -17,7 +17,7 @@
 #include "stepscope/metric_snapshot.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::monitoring {
 
 /// Where a series lies in every thread's cells. Slots are reused, each time with a higher id.
 struct SeriesKey {
@@ -56,20 +56,22 @@ inline void AddAsOnlyWriter(std::atomic<std::uint64_t>& word, std::uint64_t amou
 
 STEPSCOPE_API void IncreaseSlowly(SeriesKey key, std::int64_t amount) noexcept;
 
-}  // namespace internal
+}  // namespace internal::monitoring
 
 class STEPSCOPE_API CounterCell {
  public:
   CounterCell() noexcept = default;
-  explicit CounterCell(internal::SeriesKey key) noexcept : key_(key) {}
+  explicit CounterCell(internal::monitoring::SeriesKey key) noexcept : key_(key) {}
 
   /// A negative amount is refused, and counted.
   void IncreaseBy(std::int64_t amount) const noexcept {
-    if (__builtin_expect(static_cast<long>(amount >= 0 && internal::ThreadHasCell(key_)), 1) != 0) {
-      internal::AddAsOnlyWriter(internal::this_thread_cells.cells[key_.slot].count,
-                                static_cast<std::uint64_t>(amount));
+    if (__builtin_expect(
+            static_cast<long>(amount >= 0 && internal::monitoring::ThreadHasCell(key_)), 1) != 0) {
+      internal::monitoring::AddAsOnlyWriter(
+          internal::monitoring::this_thread_cells.cells[key_.slot].count,
+          static_cast<std::uint64_t>(amount));
     } else {
-      internal::IncreaseSlowly(key_, amount);
+      internal::monitoring::IncreaseSlowly(key_, amount);
     }
   }
 
@@ -77,13 +79,13 @@ class STEPSCOPE_API CounterCell {
   [[nodiscard]] std::int64_t value() const;
 
  private:
-  internal::SeriesKey key_;
+  internal::monitoring::SeriesKey key_;
 };
 
 class STEPSCOPE_API SamplerCell {
  public:
   SamplerCell() noexcept = default;
-  SamplerCell(internal::SeriesKey key, const std::vector<double>& limits) noexcept
+  SamplerCell(internal::monitoring::SeriesKey key, const std::vector<double>& limits) noexcept
       : key_(key), limits_(&limits) {}
 
   /// NaN is refused, and counted.
@@ -93,7 +95,7 @@ class STEPSCOPE_API SamplerCell {
   [[nodiscard]] Histogram value() const;
 
  private:
-  internal::SeriesKey key_;
+  internal::monitoring::SeriesKey key_;
   const std::vector<double>* limits_ = nullptr;  // never freed
 };
 

@@ -30,11 +30,11 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::monitoring {
 class Metric;
 class MetricBase;
 class Registry;
-}  // namespace internal
+}  // namespace internal::monitoring
 
 /// A set of metrics whose names do not collide. Copies are the same set.
 class STEPSCOPE_API MetricRegistry {
@@ -49,8 +49,8 @@ class STEPSCOPE_API MetricRegistry {
   [[nodiscard]] std::vector<MetricSnapshot> Collect() const;
 
  private:
-  friend class internal::MetricBase;
-  std::shared_ptr<internal::Registry> registry_;
+  friend class internal::monitoring::MetricBase;
+  std::shared_ptr<internal::monitoring::Registry> registry_;
 };
 
 struct MetricOptions {
@@ -79,7 +79,7 @@ STEPSCOPE_API Buckets ExponentialBuckets(double scale, double growth, int count)
 
 inline Buckets ExplicitBuckets(std::vector<double> limits) { return Buckets(std::move(limits)); }
 
-namespace internal {
+namespace internal::monitoring {
 
 /// What all metrics share. Its public members, and LabelledMetric's, are theirs.
 class STEPSCOPE_API MetricBase {
@@ -129,10 +129,10 @@ class LabelledMetric : public MetricBase {
   }
 };
 
-}  // namespace internal
+}  // namespace internal::monitoring
 
 /// A total that only grows.
-class STEPSCOPE_API Counter : public internal::LabelledMetric<CounterCell> {
+class STEPSCOPE_API Counter : public internal::monitoring::LabelledMetric<CounterCell> {
  public:
   Counter(std::string name, std::string description, std::vector<std::string> label_names = {},
           const MetricOptions& options = {});
@@ -140,7 +140,7 @@ class STEPSCOPE_API Counter : public internal::LabelledMetric<CounterCell> {
 
 /// A value that is set. Use it by the four names below.
 template <typename Value>
-class STEPSCOPE_API Gauge : public internal::LabelledMetric<GaugeCell<Value>> {
+class STEPSCOPE_API Gauge : public internal::monitoring::LabelledMetric<GaugeCell<Value>> {
  public:
   Gauge(std::string name, std::string description, std::vector<std::string> label_names = {},
         const MetricOptions& options = {});
@@ -153,21 +153,21 @@ using StringGauge = Gauge<std::string>;
 /// A gauge whose value is asked for whenever metrics are collected, on the collecting thread, one
 /// call at a time. If `read` throws, the value is left out and counted as refused. The destructor
 /// waits for a call in progress.
-class STEPSCOPE_API CallbackGauge : public internal::MetricBase {
+class STEPSCOPE_API CallbackGauge : public internal::monitoring::MetricBase {
  public:
   CallbackGauge(std::string name, std::string description, std::function<double()> read,
                 const MetricOptions& options = {});
 };
 
 /// The same for a total that is kept elsewhere.
-class STEPSCOPE_API CallbackCounter : public internal::MetricBase {
+class STEPSCOPE_API CallbackCounter : public internal::monitoring::MetricBase {
  public:
   CallbackCounter(std::string name, std::string description, std::function<double()> read,
                   const MetricOptions& options = {});
 };
 
 /// A distribution of samples.
-class STEPSCOPE_API Sampler : public internal::LabelledMetric<SamplerCell> {
+class STEPSCOPE_API Sampler : public internal::monitoring::LabelledMetric<SamplerCell> {
  public:
   Sampler(std::string name, std::string description, const Buckets& buckets,
           std::vector<std::string> label_names = {}, const MetricOptions& options = {});

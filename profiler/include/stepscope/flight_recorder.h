@@ -82,8 +82,9 @@ struct FlightRecorderOptions {
   FlightTriggers triggers{};
   GpuOptions gpu{};
 
-  /// As ProfilerOptions::step_usage.
+  /// These two are as in ProfilerOptions.
   bool step_usage = false;
+  bool nvtx = true;
 };
 
 /// Keeps the latest events of all threads for as long as it lives. Sessions, captures and the

@@ -19,6 +19,7 @@
 #include "stepscope/events.h"
 #include "stepscope/flight_recorder.h"
 #include "stepscope/gpu_options.h"
+#include "stepscope/identity.h"
 #include "stepscope/span.h"
 #include "stepscope/trace.h"
 
@@ -55,7 +56,18 @@ struct ProfilerOptions {
   /// Gives each step its CPU time, context switches and page faults as arguments, so that `explain`
   /// can tell computing from waiting. It costs six system calls a step.
   bool step_usage = false;
+
+  /// Turns NVTX's ranges and marks into events, where NVTX_INJECTION64_PATH names our library.
+  bool nvtx = true;
 };
+
+/// Says which job and rank this process is, in every recording from now on and in a running one.
+/// Members that are empty keep what the launcher's environment variables say. A forked child
+/// inherits it. Throws Error for a negative number, or a rank that is not below the world size.
+STEPSCOPE_API void SetIdentity(const Identity& identity);
+
+/// What SetIdentity() and the environment have said.
+[[nodiscard]] STEPSCOPE_API Identity GetIdentity();
 
 /// Starts recording on all threads. Throws AlreadyRunningError, which leaves the running session as
 /// it was, or Error if the options are out of range or the address space cannot be had.

@@ -25,12 +25,12 @@
 ///
 ///     STEPSCOPE_SPAN_AS(span, "load");
 ///     span.Arg("bytes", size);
-#define STEPSCOPE_SPAN_AS(variable, ...)             \
-  ::stepscope::Span variable(                        \
-      []() -> ::stepscope::internal::CallSite& {     \
-        static ::stepscope::internal::CallSite site; \
-        return site;                                 \
-      }(),                                           \
+#define STEPSCOPE_SPAN_AS(variable, ...)                       \
+  ::stepscope::Span variable(                                  \
+      []() -> ::stepscope::internal::profiler::CallSite& {     \
+        static ::stepscope::internal::profiler::CallSite site; \
+        return site;                                           \
+      }(),                                                     \
       "" __VA_ARGS__)
 
 #define STEPSCOPE_INTERNAL_JOIN(a, b) STEPSCOPE_INTERNAL_JOIN_EXPANDED(a, b)
@@ -38,7 +38,15 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::monitoring {
+struct Series;
+}  // namespace internal::monitoring
+
+namespace internal::recording {
+struct OpenSpan;
+}  // namespace internal::recording
+
+namespace internal::profiler {
 
 /// The numbers are stored in recordings.
 enum class ArgType : std::uint8_t { kInt = 0, kUint = 1, kDouble = 2, kBool = 3, kText = 4 };
@@ -49,7 +57,7 @@ struct StoredArg {
   std::string_view text;
 };
 
-}  // namespace internal
+}  // namespace internal::profiler
 
 /// The value of an argument: an integer, a floating-point number, a bool or borrowed text.
 class ArgValue {
@@ -57,7 +65,7 @@ class ArgValue {
   // NOLINTBEGIN(google-explicit-constructor): callers write plain values
   template <typename Number, std::enable_if_t<std::is_arithmetic_v<Number>, bool> = true>
   ArgValue(Number number) noexcept {
-    using internal::ArgType;
+    using internal::profiler::ArgType;
     if constexpr (std::is_floating_point_v<Number>) {
       stored_.type = ArgType::kDouble;
       const auto wide = static_cast<double>(number);
@@ -76,28 +84,24 @@ class ArgValue {
   // NOLINTEND(google-explicit-constructor)
 
   /// For the recorder.
-  [[nodiscard]] const internal::StoredArg& stored() const noexcept { return stored_; }
+  [[nodiscard]] const internal::profiler::StoredArg& stored() const noexcept { return stored_; }
 
  private:
-  internal::StoredArg stored_;
+  internal::profiler::StoredArg stored_;
 };
 
-namespace internal {
+namespace internal::profiler {
 
 /// Remembers where a literal name stands in the recording's table.
 struct CallSite {
   std::atomic<std::uint64_t> cached_name{0};
 };
 
-struct OpenSpan;
-
 /// Null `entry` means that the span is not being recorded.
 struct SpanHandle {
-  OpenSpan* entry = nullptr;
+  recording::OpenSpan* entry = nullptr;
   std::uint64_t owner = 0;
 };
-
-struct Series;
 
 /// A thread's totals when a step began.
 struct StepUsage {
@@ -112,7 +116,7 @@ struct StepUsage {
 
 /// Null `series` means that the step has ended.
 struct StepTimer {
-  const Series* series = nullptr;
+  const monitoring::Series* series = nullptr;
   std::atomic<int>* open_steps = nullptr;
   std::int64_t number = 0;
   std::int64_t start_ns = 0;
@@ -133,12 +137,12 @@ STEPSCOPE_API StepTimer StartStepTimer(std::string_view name, std::int64_t numbe
 STEPSCOPE_API void AddStepUsage(SpanHandle span, const StepTimer& timer) noexcept;
 STEPSCOPE_API void StopStepTimer(const StepTimer& timer) noexcept;
 
-}  // namespace internal
+}  // namespace internal::profiler
 
 /// Whether events of `level` are being recorded. Level 1 is for the few events that outline a step,
 /// 2 for its parts, and 3 for detail that is too frequent to record by default.
 [[nodiscard]] inline bool IsRecording(int level = 1) noexcept {
-  return level <= internal::recorded_level.load(std::memory_order_relaxed);
+  return level <= internal::profiler::recorded_level.load(std::memory_order_relaxed);
 }
 
 /// Times its own life, or until End(). Spans may end in any order. One that is moved to another
@@ -150,7 +154,7 @@ class Span {
 
   /// `name` is copied.
   [[nodiscard]] explicit Span(std::string_view name, int level = 1) noexcept {
-    if (IsRecording(level)) handle_ = internal::BeginSpan(name);
+    if (IsRecording(level)) handle_ = internal::profiler::BeginSpan(name);
   }
 
   /// For names that are costly to build: `make_name()` is called only if the span is recorded, and
@@ -158,19 +162,19 @@ class Span {
   template <typename MakeName, std::enable_if_t<std::is_invocable_v<MakeName&>, bool> = true>
   [[nodiscard]] explicit Span(MakeName make_name, int level = 1) noexcept {
     if (!IsRecording(level)) return;
-    handle_ = internal::BeginLazySpan(
+    handle_ = internal::profiler::BeginLazySpan(
         [](void* callable) { return std::string((*static_cast<MakeName*>(callable))()); },
         &make_name);
   }
 
   /// For STEPSCOPE_SPAN.
-  Span(internal::CallSite& site, std::string_view literal, int level = 1) noexcept {
-    if (IsRecording(level)) handle_ = internal::BeginLiteralSpan(site, literal);
+  Span(internal::profiler::CallSite& site, std::string_view literal, int level = 1) noexcept {
+    if (IsRecording(level)) handle_ = internal::profiler::BeginLiteralSpan(site, literal);
   }
 
   Span(Span&& other) noexcept : handle_(std::exchange(other.handle_, {})) {}
   Span& operator=(Span&& other) noexcept {
-    const internal::SpanHandle taken = std::exchange(other.handle_, {});
+    const internal::profiler::SpanHandle taken = std::exchange(other.handle_, {});
     End();
     handle_ = taken;
     return *this;
@@ -180,13 +184,13 @@ class Span {
   /// Attaches a value, from the thread that began the span. Both strings are copied. Of two values
   /// for one key, the later stays.
   Span& Arg(std::string_view key, const ArgValue& value) noexcept {
-    if (recording()) internal::AddArg(handle_, key, value);
+    if (recording()) internal::profiler::AddArg(handle_, key, value);
     return *this;
   }
 
   /// Ends the span now. Later calls do nothing.
   void End() noexcept {
-    if (recording()) internal::EndSpan(std::exchange(handle_, {}));
+    if (recording()) internal::profiler::EndSpan(std::exchange(handle_, {}));
   }
 
   /// Whether the span is open and being recorded. Test it before computing a costly argument.
@@ -194,9 +198,9 @@ class Span {
 
  private:
   friend class Step;
-  explicit Span(internal::SpanHandle handle) noexcept : handle_(handle) {}
+  explicit Span(internal::profiler::SpanHandle handle) noexcept : handle_(handle) {}
 
-  internal::SpanHandle handle_;
+  internal::profiler::SpanHandle handle_;
 };
 
 /// A span that marks one iteration of the job: a training step, a request, a batch. Viewers count
@@ -208,8 +212,9 @@ class Span {
 class Step {
  public:
   [[nodiscard]] Step(std::string_view name, std::int64_t number) noexcept
-      : timer_(internal::StartStepTimer(name, number)),
-        span_(IsRecording() ? internal::BeginStep(name, number) : internal::SpanHandle{}) {}
+      : timer_(internal::profiler::StartStepTimer(name, number)),
+        span_(IsRecording() ? internal::profiler::BeginStep(name, number)
+                            : internal::profiler::SpanHandle{}) {}
 
   Step(Step&& other) noexcept
       : timer_(std::exchange(other.timer_, {})), span_(std::move(other.span_)) {}
@@ -229,13 +234,14 @@ class Step {
 
   /// As Span::End().
   void End() noexcept {
-    if (timer_.usage.measured && span_.recording()) internal::AddStepUsage(span_.handle_, timer_);
+    if (timer_.usage.measured && span_.recording())
+      internal::profiler::AddStepUsage(span_.handle_, timer_);
     span_.End();
-    if (timer_.series != nullptr) internal::StopStepTimer(std::exchange(timer_, {}));
+    if (timer_.series != nullptr) internal::profiler::StopStepTimer(std::exchange(timer_, {}));
   }
 
  private:
-  internal::StepTimer timer_;
+  internal::profiler::StepTimer timer_;
   Span span_;
 };
 

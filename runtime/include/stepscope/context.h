@@ -23,12 +23,12 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::runtime {
 class Engine;
 class EagerRuntime;
 class PendingOutputs;
 struct EagerThread;
-}  // namespace internal
+}  // namespace internal::runtime
 
 /// What an eager op does about an input that is on another device. Graphs always copy it.
 enum class PlacementPolicy : std::uint8_t {
@@ -110,13 +110,14 @@ class STEPSCOPE_API EagerTensor {
   [[nodiscard]] Tensor Get() const;
 
  private:
-  friend class internal::EagerRuntime;
-  EagerTensor(DType dtype, std::shared_ptr<internal::PendingOutputs> pending, std::size_t index)
+  friend class internal::runtime::EagerRuntime;
+  EagerTensor(DType dtype, std::shared_ptr<internal::runtime::PendingOutputs> pending,
+              std::size_t index)
       : dtype_(dtype), pending_(std::move(pending)), index_(index) {}
 
   Tensor value_;
   DType dtype_;
-  std::shared_ptr<internal::PendingOutputs> pending_;
+  std::shared_ptr<internal::runtime::PendingOutputs> pending_;
   std::size_t index_ = 0;
 };
 
@@ -207,8 +208,8 @@ class STEPSCOPE_API Context {
   friend class DeviceScope;
   friend class Session;
 
-  std::shared_ptr<internal::Engine> engine_;
-  std::shared_ptr<internal::EagerRuntime> eager_;
+  std::shared_ptr<internal::runtime::Engine> engine_;
+  std::shared_ptr<internal::runtime::EagerRuntime> eager_;
 };
 
 /// While it lives, the calling thread's eager ops run on a device. A partial name, such as "CPU:1"
@@ -223,7 +224,7 @@ class STEPSCOPE_API DeviceScope {
   ~DeviceScope();
 
  private:
-  internal::EagerThread* thread_;
+  internal::runtime::EagerThread* thread_;
 };
 
 }  // namespace stepscope

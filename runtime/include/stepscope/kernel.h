@@ -17,10 +17,10 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::runtime {
 struct Invocation;
 class Operation;
-}  // namespace internal
+}  // namespace internal::runtime
 
 /// One execution of a node. The inputs are of the signature's types, and the shape function has
 /// accepted them. A kernel must give every output a value, or throw Error.
@@ -69,16 +69,16 @@ class STEPSCOPE_API KernelContext final : public ShapeContext {
   [[nodiscard]] const Shape& OutputShape(std::size_t index) const override;
 
  private:
-  friend struct internal::Invocation;
-  friend class internal::Operation;
+  friend struct internal::runtime::Invocation;
+  friend class internal::runtime::Operation;
 
-  explicit KernelContext(internal::Invocation& invocation);
+  explicit KernelContext(internal::runtime::Invocation& invocation);
 
   void ParallelForRanges(std::int64_t count, std::int64_t cost,
                          const std::function<void(std::int64_t, std::int64_t)>& body);
   void* FindState(const std::function<std::shared_ptr<void>()>& make);
 
-  internal::Invocation* invocation_;
+  internal::runtime::Invocation* invocation_;
   std::span<Tensor> inputs_;
   std::span<Tensor> outputs_;
 };

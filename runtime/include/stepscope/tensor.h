@@ -16,7 +16,7 @@
 #include "stepscope/tensor_type.h"
 
 namespace stepscope {
-namespace internal {
+namespace internal::runtime {
 
 struct TensorAccess;
 
@@ -55,7 +55,7 @@ class BytesOwner {
   SharedBytes* bytes_ = nullptr;
 };
 
-}  // namespace internal
+}  // namespace internal::runtime
 
 /// What a handle stands for.
 struct VariableInfo {
@@ -125,7 +125,7 @@ class STEPSCOPE_API Tensor {
   [[nodiscard]] const VariableInfo& variable() const;
 
  private:
-  friend struct internal::TensorAccess;
+  friend struct internal::runtime::TensorAccess;
 
   static const Shape& NoElements();
   void CheckType(DType dtype) const;
@@ -134,7 +134,7 @@ class STEPSCOPE_API Tensor {
   DType dtype_ = DType::kFloat32;
   Shape shape_;
   std::int64_t size_ = 0;
-  internal::BytesOwner bytes_;
+  internal::runtime::BytesOwner bytes_;
 };
 
 /// Reads a NumPy .npy file, of either byte order and either axis order. Throws Error.

@@ -19,9 +19,9 @@
 
 namespace stepscope {
 
-namespace internal {
+namespace internal::service {
 class Channel;
-}  // namespace internal
+}  // namespace internal::service
 
 struct ClientOptions {
   /// TLS is used if this is set or any of the three paths of PEM files below is given.
@@ -83,7 +83,7 @@ class STEPSCOPE_API Client {
   void StopContinuousProfiling() const;
 
  private:
-  std::unique_ptr<internal::Channel> channel_;
+  std::unique_ptr<internal::service::Channel> channel_;
 };
 
 struct CaptureOutcome {

@@ -14,7 +14,7 @@
 #include <stepscope/export.h>
 #include <stepscope/profiler.h>
 
-#include "profiler/flight/read_recording.h"
+#include "recording/read_file.h"
 #include "tests/gpu/checks/workload.h"
 
 namespace stepscope::test {
@@ -189,8 +189,9 @@ class Cases {
 int main(int argc, char** argv) try {
   if (argc != 4) return 2;
   if (argv[1] == std::string_view("convert")) {
-    stepscope::Save(stepscope::internal::ReadRecordingFile(argv[2]).value_or(stepscope::Trace()),
-                    argv[3]);
+    stepscope::Save(
+        stepscope::internal::recording::ReadRecordingFile(argv[2]).value_or(stepscope::Trace()),
+        argv[3]);
   } else {
     stepscope::test::Cases(stepscope::test::Workload::Load(argv[1]), argv[3]).Run(argv[2]);
   }

@@ -85,7 +85,15 @@ struct STEPSCOPE_API Trace {
   /// Any accelerator that works through streams of kernels counts as a GPU.
   enum class Device : std::uint8_t { kHost, kGpu, kTpu };
 
-  /// A process on a host, or a device.
+  /// What had become of a process when its flight recorder's file was read.
+  enum class Ending : std::uint8_t {
+    kUnknown,  ///< The trace is not from such a file.
+    kClosed,   ///< It had ended the recording in good order.
+    kRunning,
+    kDied,
+  };
+
+  /// A process on a host, or a device. A device has the identity of the process that used it.
   struct Process {
     std::int64_t pid = 0;
     StringId name = 0;
@@ -93,7 +101,21 @@ struct STEPSCOPE_API Trace {
     std::uint32_t device_number = 0;
     ArgRange properties{};  ///< What is known of a device, under XSpace's names for it.
     StringId host = 0;      ///< 0 for the trace's own `host`.
-    std::optional<std::int64_t> rank{};  ///< In a distributed job.
+
+    // These four are the members of Identity.
+    std::optional<std::int64_t> rank{};
+    std::optional<std::int64_t> world_size{};
+    StringId job = 0;
+    std::optional<std::int64_t> attempt{};
+
+    /// Tells the process apart from all others, even one in another container with the same host
+    /// and pid. Only stepscope's own recordings have one.
+    StringId id = 0;
+    std::int64_t parent_pid = 0;  ///< 0 if it is not known.
+
+    Ending ending = Ending::kUnknown;
+    StringId trigger = 0;  ///< Why the flight recorder saved it, if a trigger did.
+    StringId origin = 0;   ///< In a merged trace, what Merge() called the input that it is from.
   };
 
   /// The timeline of one thread, or of one stream of a device.
@@ -161,12 +183,15 @@ struct STEPSCOPE_API Trace {
 
     std::uint64_t device = 0;  ///< Records that a GPU's collector lost. The notes say how.
 
+    /// Records of a kind that only a newer stepscope, or the source that wrote them, can read.
+    std::uint64_t unknown = 0;
+
     /// Old events that a flight recorder's ring has let go of, as it is meant to. Not dropped.
     std::uint64_t overwritten = 0;
 
     /// Whole events lost, for any reason.
     [[nodiscard]] std::uint64_t dropped() const {
-      return buffer_full + too_deep + unreadable + device;
+      return buffer_full + too_deep + unreadable + device + unknown;
     }
   };
 
@@ -209,6 +234,10 @@ struct STEPSCOPE_API Trace {
 
   /// Puts everything in the order stated above. Call it after building a Trace by hand.
   void Sort();
+
+  /// Throws Error, naming the part, if an index or a time is out of range or the order stated above
+  /// does not hold. Every function that saves, edits or analyses a Trace calls it first.
+  void Validate() const;
 };
 
 }  // namespace stepscope

@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+#include <fmt/core.h>
+
+#include "analysis/json.h"
+#include "base/readable.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/interruption.h"
+#include "cli/runtime/serving.h"
+#include "cli/terminal.h"
+
+namespace stepscope::internal::cli {
+namespace {
+
+using Figures = MonitorFigures;
+using analysis::Json;
+using base::Micros;
+
+void AddTimes(const Figures::Steps& steps, Json& json) {
+  json["mean_us"] = Micros(steps.mean_ns);
+  json["p50_us"] = Micros(steps.p50_ns);
+  json["p99_us"] = Micros(steps.p99_ns);
+  json["min_us"] = Micros(steps.min_ns);
+  json["max_us"] = Micros(steps.max_ns);
+}
+
+// Each row's name, and then what `add(row, item)` puts in.
+Json NamedRows(const auto& rows, const auto& add) {
+  return analysis::JsonList(rows, [&](const auto& row) {
+    Json item = {{"name", row.name}};
+    add(row, item);
+    return item;
+  });
+}
+
+Json FiguresJson(const Figures& figures) {
+  Json json = {{"host", figures.host},
+               {"program", figures.program},
+               {"pid", figures.pid},
+               {"end_unix_us", figures.end_unix_ns / 1000},
+               {"window_us", Micros(figures.window_ns)},
+               {"idle", figures.idle()},
+               {"steps", figures.steps.count},
+               {"open_steps", figures.open_steps},
+               {"steps_per_second", figures.steps_per_second()}};
+  AddTimes(figures.steps, json);
+  json["cpu_cores"] = figures.cpu_cores;
+  json["resident_bytes"] = figures.resident_bytes;
+  json["threads"] = figures.threads;
+  json["warnings"] = figures.warnings;
+  json["steps_by_name"] =
+      NamedRows(figures.steps_by_name, [](const Figures::Steps& row, Json& item) {
+        item["steps"] = row.count;
+        AddTimes(row, item);
+      });
+  json["devices"] = NamedRows(figures.devices, [&](const Figures::Device& row, Json& item) {
+    item.update({{"model", row.model},
+                 {"busy_us", Micros(row.busy_ns)},
+                 {"utilization", Micros(row.busy_ns) / Micros(figures.window_ns)}});
+  });
+  json["spans"] = NamedRows(figures.spans, [](const Figures::Spans& row, Json& item) {
+    item.update({{"count", row.count},
+                 {"total_us", Micros(row.total_ns)},
+                 {"self_us", Micros(row.self_ns)}});
+  });
+  json["counters"] = NamedRows(figures.counters, [](const Figures::Counter& row, Json& item) {
+    item.update({{"per_second", row.per_second}, {"total", row.total}});
+  });
+  json["gauges"] = NamedRows(figures.gauges, [](const Figures::Gauge& row, Json& item) {
+    item["value"] = row.is_text ? Json(row.text) : Json(row.number);
+  });
+  json["samplers"] = NamedRows(figures.samplers, [](const Figures::Sampler& row, Json& item) {
+    item.update({{"count", row.count}, {"p50", row.p50}, {"p90", row.p90}, {"p99", row.p99}});
+  });
+  return json;
+}
+
+// Bars from zero to the highest value. A blank stands for no step.
+std::string Sparkline(std::string_view label, std::span<const std::int64_t> nanos,
+                      std::size_t width) {
+  constexpr std::array<std::string_view, 8> kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr std::size_t kBesideBars = 28;
+  nanos = nanos.last(std::min(nanos.size(), std::max(width, kBesideBars + 8) - kBesideBars));
+  const auto highest = static_cast<double>(nanos.empty() ? 0 : std::ranges::max(nanos));
+  if (highest <= 0) return {};
+  std::string bars;
+  for (const std::int64_t value : nanos) {
+    bars += value <= 0 ? " "
+                       : kBars.at(static_cast<std::size_t>(
+                             std::lround(static_cast<double>(value) / highest * 7)));
+  }
+  return fmt::format("{:<11}{}  up to {}\n", label, bars, base::FormatDuration(highest));
+}
+
+// The windows so far, as lines to put under the latest.
+class History {
+ public:
+  std::string AddAndDraw(const Figures& figures) {
+    constexpr std::size_t kMostWindows = 500;
+    for (auto [list, value] :
+         {std::pair(&medians_, figures.steps.p50_ns), std::pair(&longest_, figures.steps.max_ns)}) {
+      if (list->size() == kMostWindows) list->erase(list->begin());
+      list->push_back(value);
+    }
+    const std::size_t width = OutputWidth();
+    return Sparkline("window", figures.longest_steps_ns, width) +
+           Sparkline("p50 so far", medians_, width) + Sparkline("max so far", longest_, width);
+  }
+
+ private:
+  std::vector<std::int64_t> medians_;
+  std::vector<std::int64_t> longest_;
+};
+
+// Draws over the last screen, with no blank one in between. What does not fit is cut, not scrolled.
+std::string AsScreen(const std::string& text) {
+  std::string screen = "\x1b[H\x1b[?7l";
+  std::size_t lines_left = OutputHeight() - 1;
+  for (std::size_t at = 0; at < text.size() && lines_left > 0; --lines_left) {
+    const std::size_t end = text.find('\n', at);
+    const bool cuts = lines_left == 1 && end + 1 < text.size();
+    screen += (cuts ? "(a taller terminal shows more)" : text.substr(at, end - at)) + "\x1b[K\n";
+    at = end + 1;
+  }
+  return screen + "\x1b[J\x1b[?7h";
+}
+
+void Watch(const Client& client, const MonitorOptions& options) {
+  History history;
+  for (std::int64_t shown = 0; !Interrupted() && (options.count == 0 || shown < options.count);
+       ++shown) {
+    const Figures figures = client.Monitor(options.duration, options.level);
+    if (options.format == OutputFormat::kJson) {
+      PrintResult(analysis::Printed(FiguresJson(figures), analysis::kOneLine));
+      continue;
+    }
+    std::string text = ToText(figures, true);
+    text.insert(std::min(text.find("\n\n"), text.size() - 1) + 1, history.AddAndDraw(figures));
+    PrintResult(OutputIsTerminal() ? AsScreen(text) : text + "\n");
+  }
+}
+
+}  // namespace
+
+void Monitor(const MonitorOptions& options) {
+  ClientOptions connection = OptionsFor(options.connection);
+  connection.should_cancel = Interrupted;
+  const Client client(options.address, connection);
+  if (!options.watch) {
+    const Figures figures = client.Monitor(options.duration, options.level);
+    return PrintResult(options.format == OutputFormat::kJson
+                           ? analysis::Printed(FiguresJson(figures))
+                           : ToText(figures));
+  }
+  CatchInterruptions();
+  try {
+    Watch(client, options);
+  } catch (const Error&) {
+    if (!Interrupted()) throw;
+  }
+}
+
+}  // namespace stepscope::internal::cli

@@ -1,0 +1,140 @@
+// Standard output is the command's, so all that `record` has to say goes to standard error.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "base/errors.h"
+#include "base/invalid_argument.h"
+#include "base/readable.h"
+#include "cli/commands.h"
+#include "cli/live/child_process.h"
+#include "cli/live/recordings.h"
+#include "cli/terminal.h"
+#include "cli/trace/outputs.h"
+#include "profiler/control/option_checks.h"
+#include "profiler/flight/environment.h"
+#include "recording/gpu/device_record.h"
+#include "stepscope/edit.h"
+#include "stepscope/export.h"
+
+namespace stepscope::internal::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+// Empty if this build has none.
+std::string InjectionLibrary() {
+  Dl_info core{};
+  if (dladdr(reinterpret_cast<void*>(&FormatForPath), &core) == 0) return {};
+  std::error_code error;
+  return fs::canonical(fs::path(core.dli_fname).replace_filename("libstepscope-inject.so"), error);
+}
+
+Variables InjectionVariables(const std::string& library, bool gpu) {
+  Variables variables;
+  if (library.empty()) return variables;
+  variables.emplace_back("NVTX_INJECTION64_PATH", library);
+  if (gpu) variables.emplace_back("CUDA_INJECTION64_PATH", library);
+  for (const auto& [name, value] : variables) {
+    const char* const taken = secure_getenv(name.c_str());
+    if (taken == nullptr || *taken == '\0' ||
+        fs::path(taken).filename() == fs::path(value).filename())
+      continue;
+    throw base::InvalidArgument(
+        "another tool has set {} to '{}'; run without that tool, or unset it", name, taken);
+  }
+  return variables;
+}
+
+// Why there is no GPU work, if the recordings themselves do not say.
+std::string WhyNoGpu(const std::vector<MergeInput>& parts, const std::string& library) {
+  for (const MergeInput& part : parts) {
+    const auto is_of_gpu = [](const auto& entry) { return entry.first.starts_with("gpu."); };
+    const auto is_about_gpu = [](const std::string& note) { return note.starts_with("GPU "); };
+    if (std::ranges::any_of(part.trace.metadata, is_of_gpu) ||
+        std::ranges::any_of(part.trace.notes, is_about_gpu))
+      return {};
+  }
+  const std::string off(recording::kGpuIsOff);
+  if (library.empty())
+    return off + "this stepscope was built without the CUDA toolkit, so it sees no NVTX either";
+  const bool has_driver = dlopen("libcuda.so.1", RTLD_LAZY) != nullptr;
+  return off + (has_driver ? "" : "no NVIDIA driver was found, so ") +
+         "no process initialised CUDA";
+}
+
+void SaveRecordings(Recordings recordings, const TraceOutputs& outputs) {
+  const std::size_t count = recordings.parts.size();
+  Trace trace = Merge(std::move(recordings.parts));
+  trace.notes.insert(trace.notes.end(), recordings.lost.begin(), recordings.lost.end());
+  for (const std::string& warning : trace.Warnings()) PrintWarning(warning);
+  if (trace.loss.overwritten != 0) {
+    PrintWarning(fmt::format("the first {} events were overwritten; a larger --buffer keeps more",
+                             trace.loss.overwritten));
+  }
+  std::size_t spans = 0;
+  for (const Trace::Track& track : trace.tracks) spans += track.spans.size();
+  const auto tell = [&](const std::string& path) {
+    PrintNote(fmt::format("saved {} from {} as {}", base::Counted(spans, "span"),
+                          base::Counted(count, "recording"), ShellQuoted(path)));
+  };
+  if (!outputs.path.empty()) {
+    Save(trace, outputs.path);
+    tell(outputs.path);
+  }
+  if (!outputs.logdir.empty()) tell(SaveForTensorBoard(trace, outputs.logdir));
+}
+
+}  // namespace
+
+int Record(const RecordOptions& options) {
+  RequireOutputs(options.outputs);
+  profiler::CheckRecordingBytes(options.buffer_bytes, "--buffer");
+  CheckOutputs(options.outputs);
+  const std::string library = InjectionLibrary();
+  Variables variables = InjectionVariables(library, options.gpu);
+  const fs::path directory = MakeDirectoryForRecordings(options.outputs);
+  variables.insert(variables.end(),
+                   {{profiler::kFlightDirectoryVariable, directory},
+                    {profiler::kFlightBytesVariable, std::to_string(options.buffer_bytes)},
+                    {profiler::kFlightLevelVariable, std::to_string(options.level)},
+                    {profiler::kFlightStepUsageVariable, options.step_usage ? "1" : "0"}});
+  std::error_code ignored;
+  int status = 0;
+  try {
+    status = RunCommand(options.command, variables,
+                        [&] { ShrinkEnded(directory, options.buffer_bytes); });
+  } catch (const Error&) {
+    fs::remove(directory, ignored);
+    throw;
+  }
+  Recordings recordings = ReadRecordings(directory);
+  std::vector<MergeInput>& parts = recordings.parts;
+  if (const std::string why = options.gpu ? WhyNoGpu(parts, library) : ""; !why.empty()) {
+    PrintNote(why);
+    if (!parts.empty()) parts[0].trace.metadata.emplace_back("gpu.status", why);
+  }
+  if (!parts.empty()) {
+    base::WithContext(
+        [&] { return "the recordings are kept in " + ShellQuoted(directory.native()); },
+        [&] { SaveRecordings(std::move(recordings), options.outputs); });
+  } else if (recordings.lost.empty()) {
+    PrintWarning(fmt::format(
+        "nothing was recorded, so no trace was saved: neither '{}' nor a child of it made an "
+        "event through stepscope, NVTX or CUDA",
+        options.command[0]));
+  } else {
+    for (const std::string& sentence : recordings.lost) PrintWarning(sentence);
+    PrintWarning("nothing else was recorded, so no trace was saved");
+  }
+  fs::remove_all(directory, ignored);
+  return status;
+}
+
+}  // namespace stepscope::internal::cli

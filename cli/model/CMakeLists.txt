@@ -1,1 +1,0 @@
-target_sources(stepscope-cli PRIVATE flags.cc model.cc)

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/sink.h"
+#include "stepscope/trace.h"
+
+namespace stepscope::internal::exporters {
+
+/// Writes TensorFlow's older Trace message, which has no place for flows.
+void WriteTraceProto(const Trace& trace, base::Sink& sink);
+
+}  // namespace stepscope::internal::exporters

@@ -1,0 +1,18 @@
+// Who this process is: its place in a job, and an id that no other process has.
+#pragma once
+
+#include <string>
+
+#include "stepscope/api.h"
+#include "stepscope/identity.h"
+
+namespace stepscope::internal::profiler {
+
+/// As GetIdentity(), but it does not read the environment again. A thread of ours must not, since
+/// the program may be changing a variable at that moment.
+STEPSCOPE_API Identity KnownIdentity();
+
+/// Sixteen random hexadecimal digits. A forked child has others.
+STEPSCOPE_API std::string ProcessId();
+
+}  // namespace stepscope::internal::profiler

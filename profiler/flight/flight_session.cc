@@ -1,0 +1,117 @@
+#include "profiler/flight/flight_session.h"
+
+#include <csignal>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "base/file.h"
+#include "base/quiet_thread.h"
+#include "profiler/control/option_checks.h"
+#include "profiler/control/recorder.h"
+#include "profiler/sources/gpu/gpu.h"
+#include "profiler/sources/step_usage.h"
+#include "recording/view.h"
+
+namespace stepscope::internal::profiler {
+namespace {
+
+void Require(bool holds, const std::string& otherwise) {
+  if (!holds) throw Error(ErrorCode::kInvalidArgument, "the flight recorder's " + otherwise);
+}
+
+void CheckTriggers(const FlightTriggers& triggers) {
+  constexpr std::chrono::hours kLongest{24 * 365};
+  for (const std::chrono::nanoseconds time :
+       {triggers.slow_step, triggers.slow_step_floor, triggers.hung_step, triggers.before,
+        triggers.after, triggers.cool_down}) {
+    Require(time.count() >= 0 && time <= kLongest, "times must be from 0 to a year");
+  }
+  Require(triggers.slow_step_factor == 0 || triggers.slow_step_factor > 1,
+          "slow_step_factor must be above 1");
+  for (const FlightTriggers::SlowSpan& span : triggers.slow_spans) {
+    Require(span.limit.count() > 0 && span.limit <= kLongest,
+            "limit for the span '" + span.name + "' must be above 0");
+  }
+  // After a handler that only takes note, a fault would happen again at once, for ever.
+  const int signal = triggers.signal;
+  Require(signal >= 0 && signal <= SIGRTMAX && signal != SIGKILL && signal != SIGSTOP &&
+              signal != SIGSEGV && signal != SIGBUS && signal != SIGILL && signal != SIGFPE &&
+              signal != SIGABRT,
+          "signal must be one like SIGUSR1, not " + std::to_string(signal) +
+              "; a recording with a path survives a crash without one");
+  Require(triggers.max_files >= 1 && triggers.max_bytes >= std::size_t{1} << 20U,
+          "max_files must be at least 1, and its max_bytes at least 1 MiB");
+  Require(!triggers.directory.empty() ||
+              (triggers.slow_step.count() == 0 && triggers.slow_step_factor == 0 &&
+               triggers.hung_step.count() == 0 && triggers.slow_spans.empty() && signal == 0),
+          "triggers need a directory to save into");
+}
+
+}  // namespace
+
+FlightRecorderOptions Checked(FlightRecorderOptions options) {
+  CheckLevel(options.level, "the flight recorder's level");
+  CheckRecordingBytes(options.bytes, "the flight recorder's bytes");
+  Require(options.keep_runs >= 1 && options.keep_runs <= kMostKeptRuns,
+          "keep_runs must be from 1 to 100");
+  CheckTriggers(options.triggers);
+  CheckGpuOptions(options.gpu);
+  options.bytes -= options.bytes % Recording::kHeaderBytes;
+  for (std::string* path : {&options.path, &options.triggers.directory}) {
+    std::error_code error;
+    if (!path->empty()) *path = std::filesystem::absolute(*path, error);  // the program may chdir
+    Require(!error, "paths must be absolute here: " + error.message());
+  }
+  return options;
+}
+
+Flight::Flight(const FlightRecorderOptions& options, bool is_forked_child) : gpu_(options.gpu) {
+  const FlightTriggers& triggers = options.triggers;
+  if (!triggers.directory.empty()) {
+    base::CreateDirectories(triggers.directory);
+    base::CheckWritable(triggers.directory + "/flight.stepscope");
+  }
+  std::vector<Ring::SpanWatch> watches(triggers.slow_spans.size());
+  for (std::size_t i = 0; i < watches.size(); ++i) {
+    watches[i].name = triggers.slow_spans[i].name;
+    watches[i].limit_ns = triggers.slow_spans[i].limit.count();
+  }
+  if (!options.path.empty()) file_ = CreateRingFile(options, is_forked_child);
+  ring_ = Ring::Create(options.bytes, file_.descriptor.get(), std::move(watches));
+  ForgetUnusedGpuStatus();
+  WantStepUsage(UsageReader::kFlightRecorder, options.step_usage);
+  Stage::Get().SetRing(*ring_, options.level);
+  if (gpu_.enabled) AcquireGpu(gpu_);
+  try {
+    keeper_ =
+        base::StartQuietThread("stepscope-ring", [ring = ring_] { Stage::Get().TendRing(*ring); });
+    if (!triggers.directory.empty()) saver_.emplace(triggers, *ring_);
+  } catch (...) {
+    Stop();
+    throw;
+  }
+}
+
+Flight::~Flight() { Stop(); }
+
+void Flight::Stop() noexcept {
+  saver_.reset();
+  WantStepUsage(UsageReader::kFlightRecorder, false);
+  if (gpu_.enabled) ReleaseGpu(gpu_);
+  Stage::Get().RemoveRing();
+  if (keeper_.joinable()) keeper_.join();
+  ring_->Release();
+}
+
+Snapshot Flight::Copy(std::optional<std::int64_t> last_ns) const {
+  const std::string_view gpu_status = FlushGpu();
+  const base::ClockAnchor now = base::ReadAnchor(ring_->tick_source());
+  Snapshot snapshot = RecordingView(ring_->bytes()).Copy(last_ns ? ring_->TicksAgo(*last_ns) : 0);
+  // To its latest event, not to `now`: in a small ring, all before that may be gone already.
+  if (now.ticks > snapshot.last_anchor.ticks) snapshot.last_anchor = now;
+  snapshot.device_status += gpu_status;
+  return snapshot;
+}
+
+}  // namespace stepscope::internal::profiler

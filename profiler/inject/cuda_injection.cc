@@ -1,7 +1,0 @@
-#include "profiler/gpu/gpu.h"
-
-/// The driver calls this while it initialises, in a process that has CUDA_INJECTION64_PATH set.
-extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
-  stepscope::internal::AcquireGpuUntilExit();
-  return 1;
-}

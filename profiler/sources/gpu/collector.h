@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "stepscope/gpu_options.h"
+
+namespace stepscope::internal::profiler {
+
+/// One start-to-stop run of GPU tracing. Destroying it stops it, and writes all that is left. For
+/// one thread at a time.
+class Collector {
+ public:
+  Collector() = default;
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+  virtual ~Collector() = default;
+
+  /// Whether spans that begin tell CUPTI of themselves. They do from the start.
+  virtual void FollowSpans() noexcept = 0;
+  virtual void StopFollowingSpans() noexcept = 0;
+
+  /// Writes what CUPTI hands over. Returns false if it keeps a buffer, as it does any that has
+  /// unfinished work in it.
+  virtual bool Flush() noexcept = 0;
+};
+
+/// Throws an Error that tells the user why not, having undone whatever it did.
+std::unique_ptr<Collector> StartCollector(const GpuOptions& options);
+
+/// Waits for the calling thread's CUDA context.
+void SynchronizeContext() noexcept;
+
+/// From then on, if the parent had loaded CUPTI, no call is made to it.
+void NoteForkInChild() noexcept;
+
+}  // namespace stepscope::internal::profiler

@@ -1,0 +1,94 @@
+#include "profiler/sources/inject/nvtx_state.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <bit>
+#include <map>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "base/code_points.h"
+#include "stepscope/events.h"
+
+namespace stepscope::internal::profiler::nvtx {
+namespace {
+
+struct Shared {
+  std::mutex mutex;
+  std::set<std::string, std::less<>> texts;
+  std::map<std::pair<Domain, std::uint32_t>, const std::string*> categories;
+  std::map<std::uint32_t, std::string> waiting_thread_names;
+  std::atomic<std::uint64_t> threads_named{0};
+  pthread_key_t thread_key = 0;
+};
+
+struct ThreadState {
+  std::map<Domain, std::vector<Span>> ranges;
+  std::uint64_t threads_named = 0;
+};
+
+Shared& TheShared() {
+  static Shared* const shared = [] {
+    auto* const made = new Shared;
+    pthread_key_create(&made->thread_key,
+                       [](void* state) { delete static_cast<ThreadState*>(state); });
+    pthread_atfork([] { TheShared().mutex.lock(); }, [] { TheShared().mutex.unlock(); },
+                   [] { TheShared().mutex.unlock(); });
+    return made;
+  }();
+  return *shared;
+}
+
+}  // namespace
+
+const std::string* Keep(std::string_view text) {
+  const std::scoped_lock lock(TheShared().mutex);
+  return &*TheShared().texts.emplace(text).first;
+}
+
+void NameCategory(Domain domain, std::uint32_t category, std::string_view name) {
+  const std::string* const kept = Keep(name);
+  const std::scoped_lock lock(TheShared().mutex);
+  TheShared().categories[{domain, category}] = kept;
+}
+
+const std::string* CategoryName(Domain domain, std::uint32_t category) {
+  const std::scoped_lock lock(TheShared().mutex);
+  const auto found = TheShared().categories.find({domain, category});
+  return found == TheShared().categories.end() ? nullptr : found->second;
+}
+
+void NameThread(std::uint32_t tid, std::string_view name) {
+  if (tid == static_cast<std::uint32_t>(gettid())) return SetThreadName(name);
+  const std::scoped_lock lock(TheShared().mutex);
+  TheShared().waiting_thread_names[tid] = name;
+  ++TheShared().threads_named;
+}
+
+std::vector<Span>& RangesOf(Domain domain) {
+  Shared& shared = TheShared();
+  auto* state = static_cast<ThreadState*>(pthread_getspecific(shared.thread_key));
+  if (state == nullptr) pthread_setspecific(shared.thread_key, state = new ThreadState);
+  if (const std::uint64_t named = shared.threads_named;
+      std::exchange(state->threads_named, named) != named) {
+    const std::scoped_lock lock(shared.mutex);
+    if (const auto own = shared.waiting_thread_names.extract(static_cast<std::uint32_t>(gettid())))
+      SetThreadName(own.mapped());
+  }
+  return state->ranges[domain];
+}
+
+std::string ToUtf8(const wchar_t* text) {
+  std::string utf8;
+  for (; text != nullptr && *text != 0; ++text) {
+    auto code = std::bit_cast<std::uint32_t>(*text);
+    if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = 0xFFFD;
+    base::AppendUtf8(utf8, code);
+  }
+  return utf8;
+}
+
+}  // namespace stepscope::internal::profiler::nvtx

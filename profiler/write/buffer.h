@@ -1,0 +1,164 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "base/clock.h"
+#include "profiler/write/format.h"
+
+namespace stepscope::internal::profiler {
+
+/// The blocks that one thread holds. When it ends, the next thread carries on in them.
+struct Lane {
+  static constexpr std::size_t kMaxTables = 32;
+
+  std::uint32_t number = 0;  ///< BlockHeader::lane of all its blocks.
+  BlockHeader* chunk = nullptr;
+  std::size_t chunk_filler = 0;  ///< See ChunkWriter::filler().
+  std::array<BlockHeader*, kMaxTables> tables{};
+
+  // What its next chunk goes on from, while it has none.
+  Word next_sequence = 0;
+  Word events = 0;
+};
+
+/// The memory that threads record into: blocks, and a table of literal names. Pool and Ring differ
+/// in where the next block comes from.
+///
+/// A Recording is never destroyed, its addresses stay mapped, and a block is never taken from the
+/// thread that holds it. That is what lets recording stop without waiting: a thread caught in
+/// mid-write finishes into a block that is still its own.
+///
+/// Opening, closing and NoteTime() are for one controlling thread at a time. The rest is lock-free.
+class Recording {
+ public:
+  static constexpr std::size_t kHeaderBytes = 4096;
+
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+  /// Keeps a ring from serving another flight recorder. Whoever may write holds one.
+  class Pin {
+   public:
+    Pin() = default;
+    explicit Pin(Recording& recording) noexcept : pins_(&recording.pins_) { ++*pins_; }
+    Pin(const Pin&) = delete;
+    Pin& operator=(Pin&& other) noexcept {
+      std::swap(pins_, other.pins_);
+      return *this;
+    }
+    ~Pin() {
+      if (pins_ != nullptr) --*pins_;
+    }
+
+   private:
+    std::atomic<std::uint32_t>* pins_ = nullptr;
+  };
+
+  /// Hands out no more blocks, and notes the time.
+  void Close() noexcept;
+
+  /// Stores a fresh clock anchor.
+  void NoteTime() const noexcept;
+
+  /// 0 while it is closed.
+  [[nodiscard]] Epoch open_epoch() const noexcept { return EpochField::Of(cursor_); }
+  [[nodiscard]] bool IsOpen(Epoch epoch) const noexcept { return open_epoch() == epoch; }
+
+  /// Whether full blocks are used again, so that running out of them is never for good.
+  [[nodiscard]] virtual bool recycles() const noexcept = 0;
+
+  /// A lane for the thread in `slot`, with the blocks that its last thread left.
+  virtual std::optional<Lane> TakeLane(std::uint32_t slot) noexcept = 0;
+
+  /// For a thread that ends. If this returns false, the lane stays with the thread's slot.
+  virtual bool ReturnLane(const Lane& lane) noexcept = 0;
+
+  /// A block in use kClaimed, or null if there is none or `epoch` is over.
+  virtual BlockHeader* ClaimChunk(Epoch epoch) noexcept = 0;
+  virtual BlockHeader* ClaimTable(Epoch epoch, std::size_t place_in_lane) noexcept = 0;
+
+  /// Tells that `chunk` is now the lane's newest, and that `sealed`, if not null, was before.
+  virtual void NoteChunk(const BlockHeader* /*sealed*/, const BlockHeader& /*chunk*/) noexcept {}
+
+  /// Spans that last more ticks than this are passed to NoteLongSpan() as they end.
+  [[nodiscard]] Word long_span_ticks() const noexcept { return long_span_ticks_; }
+  virtual void NoteLongSpan(std::string_view /*name*/, Word /*start*/, Word /*end*/) noexcept {}
+
+  /// Adds a name to the literal table, if there is room. One that `may_be_there` is looked for
+  /// first.
+  [[nodiscard]] std::optional<NameRef> AddLiteral(std::string_view name,
+                                                  bool may_be_there) const noexcept;
+  [[nodiscard]] std::string_view LiteralAt(NameRef name) const noexcept;
+
+  /// Differs between any two recordings of a process, and is never 0.
+  [[nodiscard]] std::uint32_t serial() const noexcept { return serial_; }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::size_t block_bytes() const noexcept { return block_bytes_; }
+
+  /// Longer names and string values are cut. Any record and its two strings then fit in one chunk.
+  [[nodiscard]] std::size_t max_text_bytes() const noexcept { return block_bytes_ / 4; }
+
+  [[nodiscard]] RecordingHeader& header() const noexcept {
+    return *reinterpret_cast<RecordingHeader*>(bytes_.data());
+  }
+  [[nodiscard]] base::TickSource tick_source() const noexcept { return tick_source_; }
+
+  [[nodiscard]] BlockHeader* BlockAt(std::size_t index) const noexcept {
+    return reinterpret_cast<BlockHeader*>(bytes_.data() + blocks_offset_ + (index * block_bytes_));
+  }
+  [[nodiscard]] std::size_t IndexOf(const BlockHeader* block) const noexcept {
+    return static_cast<std::size_t>(block - BlockAt(0)) / (block_bytes_ / sizeof(BlockHeader));
+  }
+
+ protected:
+  /// `bytes` are zeros. The literal table fills them from the header up to `blocks_offset`.
+  Recording(std::span<std::byte> bytes, std::size_t blocks_offset, std::size_t block_bytes);
+  ~Recording() = default;
+
+  /// Makes it a new recording, once its bytes are zeros again. Only while it is closed and not
+  /// pinned.
+  void Format();
+  [[nodiscard]] bool is_pinned() const noexcept { return pins_ != 0; }
+
+  /// Starts `epoch`, which must exceed any before it.
+  void Open(Epoch epoch, base::TickSource tick_source) noexcept;
+
+  /// The index of a block that `epoch` has not tried yet, if it is running and there is one.
+  std::optional<std::size_t> NextUntried(Epoch epoch) noexcept;
+
+  /// Lets readers look at the block of this index.
+  void Expose(std::size_t index) const noexcept;
+
+  [[nodiscard]] std::size_t BlocksWithin(std::size_t bytes) const noexcept {
+    return bytes < blocks_offset_ ? 0 : (bytes - blocks_offset_) / block_bytes_;
+  }
+  void set_long_span_ticks(Word ticks) noexcept { long_span_ticks_ = ticks; }
+
+ private:
+  [[nodiscard]] Word* literals() const noexcept {
+    return reinterpret_cast<Word*>(bytes_.data() + kHeaderBytes);
+  }
+  [[nodiscard]] std::optional<NameRef> FindLiteral(std::string_view name) const noexcept;
+
+  std::span<std::byte> bytes_;
+  std::size_t blocks_offset_;
+  std::size_t block_bytes_;
+  std::uint32_t serial_ = 0;
+  std::atomic<std::uint32_t> pins_{0};
+  std::atomic<base::TickSource> tick_source_{base::TickSource::kMonotonic};
+  Word long_span_ticks_ = std::numeric_limits<Word>::max();
+  std::atomic<Word> cursor_{0};  // {epoch, next block to try}; epoch 0 while closed
+};
+
+/// Private zeros that a forked child does not inherit. Throws Error.
+std::span<std::byte> ReserveAddressSpace(std::size_t bytes);
+
+}  // namespace stepscope::internal::profiler

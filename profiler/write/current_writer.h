@@ -1,0 +1,77 @@
+// Which epoch is running, and which ThreadWriter the calling thread records it with.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <string_view>
+
+#include "profiler/write/buffer.h"
+#include "profiler/write/format.h"
+#include "profiler/write/thread_writer.h"
+
+#pragma GCC visibility push(hidden)
+namespace stepscope::internal::profiler {
+
+/// The running epoch, or 0. A thread that acts on a stale value writes only to its own blocks.
+extern std::atomic<Epoch> running_epoch;
+
+/// One word of static TLS, which a library loaded with dlopen can afford.
+extern constinit thread_local ThreadWriter* this_thread_writer
+    __attribute__((tls_model("initial-exec")));
+
+/// Spans from this epoch on leave a late end if they end in a later one.
+extern std::atomic<Epoch> first_continued_epoch;
+
+/// Lets threads record events up to `level` into `recording`, which is open for `epoch`.
+/// `continues` says whether anyone reads both it and the epoch before.
+void EnableRecording(Recording& recording, Epoch epoch, int level, bool continues) noexcept;
+void SetRecordedLevel(Recording& recording, int level) noexcept;
+
+/// Spans that are open still end, and the GPU's collector still writes.
+void StopNewEvents() noexcept;
+void DisableRecording() noexcept;
+
+/// Has the next event of up to `level` call `start`, which is to start recording and to call this
+/// with null. If something is recording already, the next reader to come calls it.
+void AwaitFirstEvent(void (*start)(bool may_wait) noexcept, int level) noexcept;
+
+/// Calls that function now, if there is one. Unless it `may_wait`, it leaves the start to another
+/// thread that is busy with it.
+void StartAwaitedRecorder(bool may_wait = true) noexcept;
+
+/// Events that threads have dropped since the process began, and those added by the second.
+std::uint64_t DroppedByWriters() noexcept;
+void CountDroppedElsewhere(std::uint64_t events) noexcept;
+
+/// For a forked child: stops recording, and drops the parent's writers without touching them.
+void ForgetWritersAfterFork() noexcept;
+
+/// The time by the running session's clock. Only after seeing that one is running.
+Word SessionNow() noexcept;
+
+/// How many threads have been recording at one time, at most. Each may hold blocks.
+std::size_t SlotCount() noexcept;
+
+/// Outlives the thread, so a step may end anywhere. Null if there is no memory.
+std::atomic<int>* OpenStepsOfThisThread() noexcept;
+
+void NameThisThread(std::string_view name) noexcept;
+
+/// The slow path of CurrentWriter().
+ThreadWriter* JoinRunningSession() noexcept;
+
+inline bool IsInSession(const ThreadWriter& writer) noexcept {
+  return writer.epoch() == running_epoch.load(std::memory_order_relaxed);
+}
+
+/// The calling thread's writer, or null if no session is running.
+inline ThreadWriter* CurrentWriter() noexcept {
+  ThreadWriter* const writer = this_thread_writer;
+  if (writer != nullptr && IsInSession(*writer)) [[likely]] {
+    return writer;
+  }
+  return JoinRunningSession();
+}
+
+}  // namespace stepscope::internal::profiler
+#pragma GCC visibility pop

@@ -1,0 +1,273 @@
+#include "profiler/write/ring.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "base/errors.h"
+
+namespace stepscope::internal::profiler {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// About a thousand blocks, so that hundreds of threads can each hold a table and a chunk.
+std::size_t BlockBytesFor(std::size_t ring_bytes) {
+  return std::clamp<std::size_t>(std::bit_floor(ring_bytes / 1024), 4U << 10U, 64U << 10U);
+}
+
+std::size_t BlocksOffsetFor(std::size_t ring_bytes) {
+  return std::min<std::size_t>(std::bit_floor(ring_bytes / 16), 256U << 10U);
+}
+
+}  // namespace
+
+Ring* Ring::Create(std::size_t bytes, int descriptor, std::vector<SpanWatch> watches) {
+  // A thread whose blocks turn to zeros under it may write a word past the last.
+  constexpr std::size_t kSlackBytes = std::size_t{64} << 10U;
+  static Ring* newest = nullptr;
+  Ring* ring = newest;
+  while (ring != nullptr &&
+         (ring->bytes().size() != bytes || !ring->is_released_ || ring->is_pinned()))
+    ring = ring->earlier_;
+  if (ring == nullptr) {
+    ring = new Ring(ReserveAddressSpace(bytes + kSlackBytes).first(bytes));
+    ring->earlier_ = std::exchange(newest, ring);
+  }
+  ring->Renew(descriptor, std::move(watches));
+  return ring;
+}
+
+Ring::Ring(std::span<std::byte> bytes)
+    : Recording(bytes, BlocksOffsetFor(bytes.size()), BlockBytesFor(bytes.size())) {}
+
+// The kernel swaps the pages in one step. It is called directly, because ThreadSanitizer would take
+// mmap() for a plain write that races with late threads.
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the blocks
+int Ring::Map(int descriptor) noexcept {
+  const bool is_file = descriptor >= 0;
+  const int flags =
+      MAP_FIXED | (is_file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+  if (syscall(SYS_mmap, bytes().data(), bytes().size(), PROT_READ | PROT_WRITE, flags, descriptor,
+              0L) == -1)
+    return errno;
+  // A forked child would keep the file locked, or cost its parent a copy of each page.
+  madvise(bytes().data(), bytes().size(), is_file ? MADV_DONTFORK : MADV_WIPEONFORK);
+  return 0;
+}
+
+// Lanes hold at most three quarters of the blocks and deep nests an eighth, so the rest can turn.
+void Ring::Renew(int descriptor, std::vector<SpanWatch> watches) {
+  links_ = std::vector<Links>(BlocksWithin(bytes().size()));
+  queues_ = std::vector<Queue>(std::min<std::size_t>(links_.size() * 3 / 8, 16'384));
+  lanes_.assign(queues_.size(), Lane{});
+  for (std::uint32_t i = 0; i < lanes_.size(); ++i) lanes_[i].number = i;
+  lanes_used_ = 0;
+  spare_tables_ = static_cast<std::int64_t>(links_.size() / 8);
+  watches_ = std::move(watches);
+  if (const int error_number = Map(descriptor); error_number != 0) {
+    Release();  // the failure may have left a hole
+    throw base::SystemError("cannot map the flight recorder's ring", error_number);
+  }
+  is_released_ = false;
+  Format();
+}
+
+void Ring::Open(Epoch epoch, base::TickSource tick_source) noexcept {
+  Recording::Open(epoch, tick_source);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  NoteTime();
+  for (SpanWatch& watch : watches_) {
+    watch.limit_ticks = static_cast<Word>(static_cast<double>(watch.limit_ns) * TicksPerNano());
+    set_long_span_ticks(std::min(long_span_ticks(), watch.limit_ticks));
+  }
+}
+
+void Ring::Release() noexcept {
+  Map(-1);  // if it fails, the old pages stay
+  is_released_ = true;
+}
+
+double Ring::TicksPerNano() const noexcept {
+  const base::ClockAnchor first = header().first_anchor.Load();
+  const base::ClockAnchor last = header().LastAnchor();
+  return static_cast<double>(last.ticks - first.ticks) /
+         static_cast<double>(std::max<std::int64_t>(last.monotonic_ns - first.monotonic_ns, 1));
+}
+
+std::int64_t Ring::ToNanos(Word ticks) const noexcept {
+  return static_cast<std::int64_t>(static_cast<double>(ticks) / TicksPerNano());
+}
+
+Word Ring::TicksAgo(std::int64_t nanos) const noexcept {
+  const Word now = base::ReadTicks(tick_source());
+  const Word opened = header().first_anchor.ticks;
+  return nanos >= ToNanos(now - opened)
+             ? opened
+             : now - static_cast<Word>(static_cast<double>(nanos) * TicksPerNano());
+}
+
+std::optional<Lane> Ring::TakeLane(std::uint32_t /*slot*/) noexcept {
+  for (std::size_t i = 0; i < queues_.size(); ++i) {
+    if (queues_[i].taken.load(kRelaxed) || queues_[i].taken.exchange(true)) continue;
+    std::size_t used = lanes_used_;
+    while (used <= i && !lanes_used_.compare_exchange_weak(used, i + 1)) {
+    }
+    return lanes_[i];
+  }
+  return std::nullopt;
+}
+
+bool Ring::ReturnLane(const Lane& lane) noexcept {
+  lanes_[lane.number] = lane;
+  Queue& queue = queues_[lane.number];
+  queue.has_table = lane.tables[0] != nullptr;
+  queue.ended_at = lane.chunk == nullptr ? 0 : base::ReadTicks(tick_source());
+  queue.taken = false;
+  return true;
+}
+
+BlockHeader* Ring::ClaimTable(Epoch epoch, std::size_t place_in_lane) noexcept {
+  if (place_in_lane == 0) return ClaimChunk(epoch);
+  BlockHeader* const table = --spare_tables_ >= 0 ? ClaimChunk(epoch) : nullptr;
+  if (table == nullptr) ++spare_tables_;
+  return table;
+}
+
+BlockHeader* Ring::ClaimChunk(Epoch epoch) noexcept {
+  if (const std::optional<std::size_t> index = NextUntried(epoch)) {
+    Expose(*index);
+    return BlockAt(*index);
+  }
+  // A try fails only when another thread has just taken that chunk.
+  constexpr int kTries = 1000;
+  for (int i = 0; i < kTries && IsOpen(epoch); ++i) {
+    Queue* const queue = ChooseQueue();
+    if (queue == nullptr) break;
+    const bool is_left_over = !queue->taken && (queue->has_table || queue->sealed <= 0);
+    if (BlockHeader* const block = is_left_over ? TakeFromEnded(*queue) : TakeOldest(*queue, epoch))
+      return block;
+  }
+  return nullptr;
+}
+
+// One with a table that nobody uses; else the oldest of those that have more than their share; else
+// the longest.
+Ring::Queue* Ring::ChooseQueue() noexcept {
+  const std::span<Queue> queues = std::span(queues_).first(lanes_used_.load(kRelaxed));
+  std::int64_t running = 0;
+  std::int64_t ended = 0;
+  for (Queue& queue : queues) {
+    if (queue.taken.load(kRelaxed)) {
+      ++running;
+    } else if (queue.has_table.load(kRelaxed)) {
+      return &queue;
+    } else if (queue.ended_at.load(kRelaxed) != 0) {
+      ++ended;
+    }
+  }
+  const auto blocks = static_cast<std::int64_t>(links_.size());
+  const std::int64_t running_share =
+      std::max<std::int64_t>(blocks / 4 / std::max<std::int64_t>(running, 1), 1);
+  const std::int64_t ended_share = blocks / 8 / std::max<std::int64_t>(ended, 1);
+  Queue* chosen = nullptr;
+  std::pair<std::int64_t, Word> best;  // the lowest wins
+  for (Queue& queue : queues) {
+    const bool is_running = queue.taken.load(kRelaxed);
+    const std::int64_t sealed = queue.sealed;
+    Word since = is_running ? 0 : queue.ended_at.load(kRelaxed);
+    if (sealed > 0) since = OldestSealedAt(queue);
+    if (since == 0) continue;
+    const bool is_over = is_running ? sealed > running_share : sealed + 1 > ended_share;
+    const std::pair rank(is_over ? -blocks : -sealed, since);
+    if (chosen == nullptr || rank < best) {
+      chosen = &queue;
+      best = rank;
+    }
+  }
+  return chosen;
+}
+
+// 0 if none is sealed. A chunk that has just been taken has no next either, and must not make the
+// rest of its queue look empty.
+Word Ring::OldestSealedAt(const Queue& queue) const noexcept {
+  for (Word link = queue.oldest; link != 0;) {
+    const Links& oldest = links_[LinkIndexField::Of(link) - 1];
+    if (oldest.next != 0) return oldest.sealed_at.load(kRelaxed);
+    const Word again = queue.oldest;
+    if (again == link) break;
+    link = again;
+  }
+  return 0;
+}
+
+// Its tables first, and its last chunk once there is no other.
+BlockHeader* Ring::TakeFromEnded(Queue& queue) noexcept {
+  if (queue.taken.exchange(true)) return nullptr;
+  Lane& lane = lanes_[static_cast<std::size_t>(&queue - queues_.data())];
+  BlockHeader* block = nullptr;
+  if (auto* const end = std::ranges::find(lane.tables, nullptr); end != lane.tables.begin()) {
+    block = std::exchange(*std::prev(end), nullptr);
+    queue.has_table = lane.tables[0] != nullptr;
+    if (queue.has_table) ++spare_tables_;
+  } else if (lane.chunk != nullptr && LinkIndexField::Of(queue.oldest) == IndexOf(lane.chunk) + 1) {
+    block = std::exchange(lane.chunk, nullptr);
+    queue.oldest = 0;
+    queue.ended_at = 0;
+    header().overwritten_lanes += lane.events;
+  }
+  if (block != nullptr) block->state = WithUse(block->state, BlockUse::kClaimed);
+  queue.taken = false;
+  return block;
+}
+
+BlockHeader* Ring::TakeOldest(Queue& queue, Epoch epoch) noexcept {
+  Word link = queue.oldest;
+  if (link == 0) return nullptr;
+  const std::size_t index = LinkIndexField::Of(link) - 1;
+  const Word next = links_[index].next;
+  if (next == 0) return nullptr;
+  // Every contender hides the chunk before it leaves the queue. Whichever thread then stalls or is
+  // killed, no reader finds it with the chunk after it already gone.
+  BlockHeader* const block = BlockAt(index);
+  const Word life = EpochField::Pack(epoch) | (link & GenerationField::kMask);
+  Word sealed = WithUse(life, BlockUse::kSealedChunk);
+  block->state.compare_exchange_strong(sealed, WithUse(life, BlockUse::kClaimed));
+  if (!queue.oldest.compare_exchange_strong(link, next)) return nullptr;
+  --queue.sealed;
+  links_[index].next = 0;
+  return block;
+}
+
+void Ring::NoteChunk(const BlockHeader* sealed, const BlockHeader& chunk) noexcept {
+  if (!IsOpen(EpochField::Of(chunk.state))) return;  // the blocks may be zeros by now
+  Queue& queue = queues_[chunk.lane];
+  const Word link =
+      LinkIndexField::Pack(IndexOf(&chunk) + 1) | (chunk.state & GenerationField::kMask);
+  if (sealed == nullptr) {
+    queue.oldest = link;
+    header().overwritten_lanes -= chunk.events_before;
+    return;
+  }
+  Links& before = links_[IndexOf(sealed)];
+  before.sealed_at.store(sealed->sealed_at, kRelaxed);
+  before.next = link;
+  ++queue.sealed;
+}
+
+void Ring::NoteLongSpan(std::string_view name, Word start, Word end) noexcept {
+  for (SpanWatch& watch : watches_) {
+    if (end - start <= watch.limit_ticks || name != watch.name) continue;
+    watch.start = start;
+    watch.ticks = end - start;
+  }
+}
+
+}  // namespace stepscope::internal::profiler

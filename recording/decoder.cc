@@ -1,0 +1,465 @@
+#include "recording/decoder.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "base/clock.h"
+#include "recording/event_joiner.h"
+#include "recording/gpu/device_joiner.h"
+#include "recording/layout.h"
+#include "recording/snapshot.h"
+#include "recording/task_tracks.h"
+#include "trace/conventions.h"
+
+namespace stepscope::internal::recording {
+namespace {
+
+// Resolves the names in one run of words, interning each at most once.
+class NameCache {
+ public:
+  void Reset(std::span<const Word> words) {
+    words_ = words;
+    ids_.assign(std::min<std::size_t>(words.size(), kInChunk), 0);
+  }
+
+  std::optional<StringId> Resolve(std::size_t offset, StringTable& strings) {
+    if (offset >= ids_.size()) return std::nullopt;
+    if (ids_[offset] == 0) {
+      const std::optional<std::string_view> text = TextAt(words_, offset);
+      if (!text) return std::nullopt;
+      ids_[offset] = strings.Intern(*text);
+    }
+    return ids_[offset];
+  }
+
+ private:
+  std::span<const Word> words_;
+  std::vector<StringId> ids_;
+};
+
+class Decoder {
+ public:
+  Trace Run(std::vector<Snapshot> snapshots) && {
+    if (snapshots.empty()) return {};
+    std::vector<Extent> extents;
+    extents.reserve(snapshots.size());
+    for (const Snapshot& snapshot : snapshots) extents.push_back(ExtentOf(snapshot));
+    Describe(snapshots.front(), extents.front().from);
+    for (std::size_t i = 0; i < snapshots.size(); ++i) {
+      snapshot_ = &snapshots[i];
+      // Each ends a moment after the next begins, so the trace's end is known only at the last.
+      offset_ns_ =
+          std::max<std::int64_t>(extents[i].from.monotonic_ns - extents[0].from.monotonic_ns, 0);
+      from_ticks_ = snapshot_->earlier == Earlier::kNone ? 0 : extents[i].from.ticks;
+      to_ticks_ = extents[i].to.ticks;
+      clock_ = base::TickConverter(extents[i].from, extents[i].to);
+      extent_ = extents[i];
+      trace_.duration_ns = std::max(trace_.duration_ns, ToNanos(to_ticks_));
+      DecodeSnapshot();
+    }
+    if (from_ticks_ != 0 && trace_.loss.overwritten != 0) {
+      trace_.notes.emplace_back(
+          "the flight recorder's ring did not reach as far back as was asked for; a larger one "
+          "does");
+    }
+    EndUnfinishedSpans();
+    devices_.Finish(snapshots.front().earlier != Earlier::kLeftOut);
+    joiner_.Finish();
+    SplitTaskLanes(trace_);
+    return std::move(trace_);
+  }
+
+ private:
+  struct Thread {
+    std::int64_t tid = 0;
+    StringId name = 0;
+    std::size_t spans = 0;  // at most
+    std::optional<std::uint32_t> track;
+  };
+
+  struct Unfinished {
+    std::uint32_t track = 0;
+    std::size_t index = 0;
+    Word late_end_id = 0;
+  };
+
+  [[nodiscard]] std::int64_t ToNanos(Word ticks) const {
+    return offset_ns_ + clock_.ToNanos(ticks);
+  }
+
+  // A device's work may begin before the snapshot, and end after it.
+  [[nodiscard]] std::int64_t ToNanosUnbounded(Word ticks) const {
+    const Word nearest = std::clamp(ticks, extent_.from.ticks, extent_.to.ticks);
+    const auto beyond = static_cast<double>(static_cast<std::int64_t>(ticks - nearest));
+    return ToNanos(ticks) +
+           (beyond == 0 ? 0
+                        : std::llround(std::clamp(beyond * extent_.nanos_per_tick, -1e15, 1e15)));
+  }
+
+  void Describe(const Snapshot& first, const base::ClockAnchor& start) {
+    trace_.host = first.host;
+    trace_.start_unix_ns = start.unix_ns;
+    trace_.metadata = {{"clock", first.tick_source == base::TickSource::kTsc ? "tsc" : "monotonic"},
+                       {"level", std::to_string(first.level)}};
+    if (!first.reason.empty()) trace_.metadata.emplace_back(trace::kTriggerKey, first.reason);
+    trace_.processes.push_back({.pid = static_cast<std::int64_t>(first.pid),
+                                .name = trace_.strings.Intern(first.program),
+                                .trigger = trace_.strings.Intern(first.reason)});
+  }
+
+  void DecodeSnapshot() {
+    for (const trace::LossField& field : trace::kLossFields)
+      trace_.loss.*field.count += snapshot_->loss.*field.count;
+    if (snapshot_->with_devices) devices_.AddStatus(snapshot_->device_status);
+    literals_.Reset(snapshot_->literals);
+    for (auto& [number, lane] : snapshot_->lanes) {
+      lane_ = &lane;
+      for (const auto& [entry, open] : lane.open_spans) {
+        if (open.start <= to_ticks_) seen_open_.insert(open.late_end_id);
+      }
+      SurveyLane();
+      DecodeLane();
+      lane = {};
+    }
+    earlier_epochs_.push_back(LateEndId(snapshot_->epoch, nullptr));
+  }
+
+  // A thread that stalls while it begins a span may do so in a recording that has been read
+  // already.
+  [[nodiscard]] bool EndsAMissedSpan(Word id) const {
+    return std::ranges::any_of(earlier_epochs_,
+                               [&](Word each) { return AreOfOneEpoch(id, each); }) &&
+           !seen_open_.contains(id);
+  }
+
+  // Spans are most of a trace's memory. Counting them first means that none is ever copied. It also
+  // finds the events that are missing before and between the chunks.
+  void SurveyLane() {
+    constexpr Word kMostMissing = Word{1} << 32U;  // past this, the count itself is damaged
+    Thread nobody;
+    Thread* thread = &nobody;
+    std::optional<Word> expected;
+    bool torn = false;
+    for (const auto& [sequence, chunk] : lane_->chunks) {
+      const Word missing = chunk.events_before - expected.value_or(0);
+      if (!expected) {
+        if (!BeginsBeforeTheTrace(chunk)) trace_.loss.overwritten += missing;
+      } else if (missing != 0 || torn) {
+        trace_.loss.unreadable += missing == 0 || missing > kMostMissing ? 1 : missing;
+      }
+      Word events = 0;
+      torn = !ForEachRecord(chunk.words, [&](const Word* record) {
+        const RecordKind kind = KindField::Of(record[0]);
+        if (kind == RecordKind::kThread) thread = &threads_[SerialField::Of(record[1])];
+        if (kind <= RecordKind::kStep) ++thread->spans;
+        if (IsEvent(kind)) ++events;
+      });
+      expected = chunk.events_before + events;
+    }
+    if (torn) ++trace_.loss.unreadable;
+    thread->spans += lane_->open_spans.size();
+  }
+
+  // Then the chunks before it hold nothing that was asked for.
+  [[nodiscard]] bool BeginsBeforeTheTrace(const ChunkCopy& chunk) const {
+    std::optional<Word> first;
+    ForEachRecord(chunk.words, [&](const Word* record) {
+      if (!first && IsEvent(KindField::Of(record[0]))) first = record[1];
+    });
+    return first.value_or(0) < from_ticks_;
+  }
+
+  void DecodeLane() {
+    thread_ = nullptr;
+    Word next_sequence = 0;
+    for (const auto& [sequence, chunk] : lane_->chunks) {
+      // After a gap, waiting arguments may be those of a span that was lost in it.
+      if (std::exchange(next_sequence, sequence + 1) != sequence) pending_args_.clear();
+      chunk_names_.Reset(chunk.words);
+      ForEachRecord(chunk.words, [this](const Word* record) {
+        if (!DecodeRecord(record)) ++trace_.loss.unreadable;
+      });
+    }
+    for (const auto& [entry, open] : lane_->open_spans) {
+      const std::optional<StringId> name = thread_ == nullptr ? std::nullopt : NameOfOpenSpan(open);
+      if (name) {
+        AddSpan(open.head, *name, open.start, open.end, open.step_number, open.late_end_id);
+      } else {
+        ++trace_.loss.unreadable;
+      }
+    }
+    pending_args_.clear();
+  }
+
+  void EndUnfinishedSpans() {
+    for (const Unfinished& each : unfinished_) {
+      Trace::Span& span = trace_.tracks[each.track].spans[each.index];
+      const std::optional<std::int64_t> end_ns = joiner_.EndOf(each.late_end_id);
+      span.unfinished = !end_ns;
+      std::vector<Trace::Arg> args(trace_.ArgsOf(span.args).begin(),
+                                   trace_.ArgsOf(span.args).end());
+      joiner_.AppendArgsOf(each.late_end_id, args);
+      if (args.size() > span.args.count) span.args = trace_.AddArgs(args);
+      span.duration_ns =
+          std::max<std::int64_t>(end_ns.value_or(trace_.duration_ns) - span.start_ns, 0);
+    }
+  }
+
+  // Returns whether the record made sense.
+  bool DecodeRecord(const Word* record) {
+    const Word head = record[0];
+    const RecordKind kind = KindField::Of(head);
+    if (kind == RecordKind::kText) return true;
+    if (thread_ == nullptr && kind != RecordKind::kThread) return false;
+    const std::optional<StringId> name = HasName(kind) ? Resolve(NameField::Of(head)) : 0;
+    if (!name) return false;
+
+    switch (kind) {
+      case RecordKind::kSpan:
+        AddFinished(head, *name, record[1], record[1] + DurationField::Of(head), 0);
+        return true;
+      case RecordKind::kLongSpan:
+        AddFinished(head, *name, record[1], record[2], 0);
+        return true;
+      case RecordKind::kStep:
+        AddFinished(head, *name, record[1], record[2], record[3]);
+        return true;
+      case RecordKind::kInstant:
+        AddFinished(head, *name, record[1], record[1], 0);
+        return true;
+      case RecordKind::kDevice:
+        return !snapshot_->with_devices || DecodeDeviceRecord(record, *name);
+      default:
+        return DecodeRareRecord(record, *name);
+    }
+  }
+
+  bool DecodeDeviceRecord(const Word* words, StringId name) {
+    std::array<Word, sizeof(DeviceRecord) / sizeof(Word)> all{};
+    std::copy_n(words + 1, std::min(RecordWords(words[0]) - 1, all.size()), all.begin());
+    const auto record = std::bit_cast<DeviceRecord>(all);
+    const auto type = static_cast<DeviceRecordType>(EntryField::Of(words[0]));
+    return devices_.Add(
+        type, name, record, ToNanosUnbounded(record.start),
+        ToNanosUnbounded(type == DeviceRecordType::kSpanOfCall ? record.amount : record.end));
+  }
+
+  bool DecodeRareRecord(const Word* record, StringId name) {
+    const Word head = record[0];
+    const RecordKind kind = KindField::Of(head);
+    EventJoiner::Point at;
+    if (kind != RecordKind::kThread &&
+        kind != RecordKind::kArg) {  // the rest start with their time
+      if (record[1] < from_ticks_ || record[1] > to_ticks_) return true;
+      const bool late = (kind == RecordKind::kAsyncEnd || kind == RecordKind::kAsyncArg) &&
+                        (record[2] & kStillOpen) != 0;
+      at = {.track = late ? 0 : CurrentTrack(), .time_ns = ToNanos(record[1])};
+    }
+    std::optional<Trace::Value> value;
+    switch (kind) {
+      case RecordKind::kThread:
+        SwitchThread(record[1], static_cast<std::int64_t>(record[2]), name);
+        return true;
+      case RecordKind::kArg:
+        value = ValueOf(head, record[1]);
+        if (value) PendingArgs(head).push_back({.key = name, .value = *value});
+        return value.has_value();
+      case RecordKind::kCounter:
+        value = ValueOf(head, record[2]);
+        if (!value || std::holds_alternative<Trace::Text>(*value)) return false;
+        joiner_.AddCounterSample(name, {.time_ns = at.time_ns, .value = *value});
+        return true;
+      case RecordKind::kFlowBegin:
+        joiner_.BeginFlow(record[2], name, at);
+        return true;
+      case RecordKind::kFlowEnd:
+        joiner_.EndFlow(record[2], at);
+        return true;
+      case RecordKind::kAsyncBegin:
+        joiner_.BeginAsync(record[2], name, at);
+        return true;
+      case RecordKind::kAsyncEnd:
+        joiner_.EndAsync(record[2], at);
+        return !EndsAMissedSpan(record[2]);
+      case RecordKind::kAsyncArg:
+        value = ValueOf(head, record[3]);
+        if (value) joiner_.AddAsyncArg(record[2], at.time_ns, {.key = name, .value = *value});
+        return value.has_value();
+      case RecordKind::kAllocation:
+        trace_.allocations.push_back({.time_ns = at.time_ns,
+                                      .track = at.track,
+                                      .allocator = name,
+                                      .address = record[2],
+                                      .bytes = static_cast<std::int64_t>(record[3]),
+                                      .bytes_in_use = static_cast<std::int64_t>(record[4]),
+                                      .bytes_limit = static_cast<std::int64_t>(record[5]),
+                                      .freed = FreedField::Of(head)});
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  void SwitchThread(Word owner, std::int64_t tid, StringId name) {
+    thread_ = &threads_[SerialField::Of(owner)];
+    thread_->tid = tid;
+    thread_->name = name;
+    if (thread_->track) trace_.tracks[*thread_->track].name = name;
+  }
+
+  // A thread gets its track at its first event within the trace's time.
+  std::uint32_t CurrentTrack() {
+    if (!thread_->track) [[unlikely]] {
+      thread_->track = static_cast<std::uint32_t>(trace_.tracks.size());
+      Trace::Track& track = trace_.tracks.emplace_back();
+      track.tid = thread_->tid;
+      track.name = thread_->name;
+      track.spans.reserve(thread_->spans);
+    }
+    return *thread_->track;
+  }
+
+  // For a span that has a record, and so is not open whatever the snapshot's table said.
+  void AddFinished(Word head, StringId name, Word start, Word end, Word step_number) {
+    if (!lane_->open_spans.empty()) {
+      const auto open = lane_->open_spans.find(EntryField::Of(head));
+      if (open != lane_->open_spans.end() && open->second.start == start) {
+        lane_->open_spans.erase(open);
+      }
+    }
+    AddSpan(head, name, start, end, step_number);
+  }
+
+  void AddSpan(Word head, StringId name, Word start, Word end, Word step_number,
+               Word late_end_id = 0) {
+    const RecordKind kind = KindField::Of(head);
+    if (start > to_ticks_ || (start < from_ticks_ && !ReachesIn(kind, end))) [[unlikely]] {
+      PendingArgs(head).clear();
+      return;
+    }
+    if (kind == RecordKind::kStep) {
+      PendingArgs(head).push_back({.key = trace_.strings.Intern(Trace::kStepNumberKey),
+                                   .value = static_cast<std::int64_t>(step_number)});
+    }
+    const Trace::ArgRange args = TakePendingArgs(head);
+    const std::int64_t start_ns = ToNanos(start);
+    const std::uint32_t track_index = CurrentTrack();
+    Trace::Track& track = trace_.tracks[track_index];
+    if (kind == RecordKind::kInstant) {
+      track.instants.push_back({.time_ns = start_ns, .name = name, .args = args});
+      return;
+    }
+    if (end == 0 || end > to_ticks_) [[unlikely]] {
+      unfinished_.push_back(
+          {.track = track_index, .index = track.spans.size(), .late_end_id = late_end_id});
+    }
+    Trace::Span& span = track.spans.emplace_back();
+    span.start_ns = start_ns;
+    span.duration_ns =
+        std::max<std::int64_t>(ToNanos(end) - start_ns, 0);  // cores' clocks may be skewed
+    span.name = name;
+    span.args = args;
+    span.role = kind == RecordKind::kStep ? Trace::Role::kStep : Trace::Role::kPlain;
+  }
+
+  // Whether to keep the rest of an event that began before the trace.
+  [[nodiscard]] bool ReachesIn(RecordKind kind, Word end) const {
+    return snapshot_->earlier == Earlier::kClipped && kind != RecordKind::kInstant &&
+           (end == 0 || end > from_ticks_);
+  }
+
+  std::vector<Trace::Arg>& PendingArgs(Word head) {
+    const std::size_t entry = EntryField::Of(head);
+    if (entry >= pending_args_.size()) pending_args_.resize(entry + 1);
+    return pending_args_[entry];
+  }
+
+  Trace::ArgRange TakePendingArgs(Word head) {
+    const std::size_t entry = EntryField::Of(head);
+    if (entry >= pending_args_.size() || pending_args_[entry].empty()) return {};
+    const Trace::ArgRange range = trace_.AddArgs(pending_args_[entry]);
+    pending_args_[entry].clear();
+    return range;
+  }
+
+  std::optional<StringId> Resolve(Word name) {
+    NameCache& names = (name & kInChunk) != 0 ? chunk_names_ : literals_;
+    return names.Resolve(name & ~Word{kInChunk}, trace_.strings);
+  }
+
+  std::optional<StringId> NameOfOpenSpan(const OpenSpanCopy& open) {
+    const NameRef name = NameField::Of(open.head);
+    if ((name & kInChunk) == 0) return Resolve(name);
+    // Only the low half of the sequence is kept, and no chunk outlives so many later ones.
+    const Word newest = lane_->chunks.rbegin()->first;
+    const auto home = lane_->chunks.find(
+        newest - (static_cast<std::uint32_t>(newest) - HomeSequenceField::Of(open.name_home)));
+    if (home != lane_->chunks.end()) {
+      if (const auto whole = TextAt(home->second.words, name & ~kInChunk)) {
+        return trace_.strings.Intern(*whole);
+      }
+    }
+    if (open.name.is_cut()) ++trace_.loss.cut_strings;
+    return trace_.strings.Intern(open.name.text());
+  }
+
+  std::optional<Trace::Value> ValueOf(Word head, Word bits) {
+    switch (static_cast<ValueType>(TypeField::Of(head))) {
+      case ValueType::kInt:
+        return static_cast<std::int64_t>(bits);
+      case ValueType::kUint:
+        return bits;
+      case ValueType::kDouble:
+        return std::bit_cast<double>(bits);
+      case ValueType::kBool:
+        return bits != 0;
+      case ValueType::kText:
+        if (const std::optional<StringId> text = Resolve(bits)) return Trace::Text{*text};
+    }
+    return std::nullopt;
+  }
+
+  Trace trace_;
+  EventJoiner joiner_{trace_};
+  DeviceJoiner devices_{trace_};
+  std::unordered_map<std::uint32_t, Thread>
+      threads_;  // by serial, which is the same in every epoch
+  std::vector<Unfinished> unfinished_;
+  // Both hold ids of late ends.
+  std::unordered_set<Word> seen_open_;
+  std::vector<Word> earlier_epochs_;
+
+  // Where in the recording we are.
+  Snapshot* snapshot_ = nullptr;
+  Extent extent_;
+  base::TickConverter clock_{{}, {}};
+  std::int64_t offset_ns_ = 0;
+  Word from_ticks_ = 0;
+  Word to_ticks_ = 0;
+  NameCache literals_;
+  LaneSnapshot* lane_ = nullptr;
+  NameCache chunk_names_;
+  Thread* thread_ = nullptr;                           // null before the lane's first thread record
+  std::vector<std::vector<Trace::Arg>> pending_args_;  // by entry
+};
+
+}  // namespace
+
+Trace Decode(std::vector<Snapshot> snapshots) { return Decoder().Run(std::move(snapshots)); }
+
+Trace Decode(Snapshot snapshot) {
+  std::vector<Snapshot> one;
+  one.push_back(std::move(snapshot));
+  return Decode(std::move(one));
+}
+
+}  // namespace stepscope::internal::recording

@@ -1,0 +1,29 @@
+// Reading `.stepscope` files. All throw Error.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "stepscope/api.h"
+#include "stepscope/trace.h"
+
+namespace stepscope::internal::recording {
+
+/// Whether bytes that start with `head` claim to be a recording.
+STEPSCOPE_API bool LooksLikeRecording(std::string_view head);
+
+/// Whether a running process records into the open file.
+bool IsBeingRecorded(int descriptor) noexcept;
+
+/// From bytes that nobody is writing.
+STEPSCOPE_API Trace ParseRecording(std::string_view bytes);
+
+/// From a file that a process may still record into. Nothing if it is no plain file that starts as
+/// a recording does.
+STEPSCOPE_API std::optional<Trace> ReadRecordingFile(const std::string& path);
+
+/// If the file is a recording whose process has ended, gives back the space that it never used.
+STEPSCOPE_API void ShrinkEndedRecording(const std::string& path);
+
+}  // namespace stepscope::internal::recording

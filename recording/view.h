@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "recording/layout.h"
+#include "recording/snapshot.h"
+
+namespace stepscope::internal::recording {
+
+/// Finds the parts of a recording in its bytes, trusting no offset or length in them. It only
+/// reads, and threads of this or another process may go on writing.
+class RecordingView {
+ public:
+  /// A chunk as it was when it was listed.
+  struct Listed {
+    const BlockHeader* block = nullptr;
+    Word state = 0;
+    Word lane = 0;
+    Word sequence = 0;
+    Word sealed_at = 0;
+  };
+
+  /// Borrows `bytes`, which must be aligned as a BlockHeader is. Throws Error if they are not a
+  /// recording of this version.
+  explicit RecordingView(std::span<const std::byte> bytes);
+
+  /// Everything that may hold an event from `since_ticks` on, copied.
+  [[nodiscard]] Snapshot Copy(Word since_ticks = 0) const;
+
+  /// Everything, without copying chunks. Only where no block can be used again while it is read.
+  [[nodiscard]] Snapshot Borrow() const;
+
+  /// Up to the end of the last block in use.
+  [[nodiscard]] std::size_t used_bytes() const {
+    return static_cast<std::size_t>(blocks_ - reinterpret_cast<const std::byte*>(header_)) +
+           (std::min<Word>(header_->blocks_in_use, block_count_) * block_bytes_);
+  }
+
+  /// Whether blocks that the header counts lie past the end of the bytes.
+  [[nodiscard]] bool is_cut_short() const { return header_->blocks_in_use > block_count_; }
+
+  // The steps of a copy, in the order that makes it consistent.
+
+  /// The header's facts, the loss counts and the open spans.
+  void ReadState(Snapshot& snapshot) const;
+
+  /// The chunks that `wanted` accepts, by lane and sequence. Of those that existed at the call,
+  /// only ones that have been used again are missing.
+  [[nodiscard]] std::vector<Listed> List(const std::function<bool(const Listed&)>& wanted) const;
+
+  /// Nothing if the chunk has been used again.
+  [[nodiscard]] std::optional<ChunkCopy> CopyChunk(const Listed& listed) const;
+
+  void ReadLiterals(Snapshot& snapshot) const;
+
+ private:
+  template <typename Visit>
+  void ForEachBlock(const Visit& visit) const;
+  template <typename Item>
+  std::span<const Item> Published(const BlockHeader& block) const;
+
+  const RecordingHeader* header_;
+  // Read once, as they were checked.
+  std::span<const Word> literals_;
+  const std::byte* blocks_ = nullptr;
+  Word block_bytes_ = 0;
+  Word block_count_ = 0;
+};
+
+}  // namespace stepscope::internal::recording
