@@ -2,16 +2,49 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
+#include <ranges>
+
+#include "base/mutex.h"
 
 namespace stepscope::internal::base {
 namespace {
 
 constinit std::atomic<std::uint32_t> forks{0};
 
-[[maybe_unused]] const int kForkHandlerStatus = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+// It is held across the fork, so that a part which is loaded meanwhile gets all its calls or none.
+constinit Mutex handlers_mutex;
+constinit std::array<ForkHandlers, static_cast<std::size_t>(ForkParticipant::kCount)> all_handlers
+    STEPSCOPE_GUARDED_BY(handlers_mutex){};
+
+void BeforeFork() STEPSCOPE_UNCHECKED_LOCKING {
+  handlers_mutex.lock();
+  for (const ForkHandlers& each : all_handlers) {
+    if (each.before != nullptr) each.before();
+  }
+}
+
+void AfterFork(void (*ForkHandlers::*handler)()) STEPSCOPE_UNCHECKED_LOCKING {
+  for (const ForkHandlers& each : std::views::reverse(all_handlers)) {
+    if (each.*handler != nullptr) (each.*handler)();
+  }
+  handlers_mutex.unlock();
+}
 
 }  // namespace
+
+bool HandleForks(ForkParticipant participant, const ForkHandlers& handlers) noexcept {
+  [[maybe_unused]] static const int status = pthread_atfork(
+      BeforeFork, [] { AfterFork(&ForkHandlers::in_parent); },
+      [] {
+        ++forks;
+        AfterFork(&ForkHandlers::in_child);
+      });
+  const MutexLock lock(handlers_mutex);
+  all_handlers[static_cast<std::size_t>(participant)] = handlers;
+  return true;
+}
 
 std::uint32_t ForkCount() noexcept { return forks.load(std::memory_order_relaxed); }
 

@@ -1,13 +1,13 @@
 #include "monitoring/thread_cells.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <bit>
 #include <memory>
 #include <new>
 #include <utility>
 
+#include "base/forks.h"
+#include "base/mutex.h"
 #include "base/thread_slots.h"
 
 namespace stepscope::internal::monitoring {
@@ -66,8 +66,11 @@ CellArray* Grown(const CellArray* old, std::size_t slot) {
 
 constinit std::mutex metrics_mutex;
 
-[[maybe_unused]] const int kForkHandlerStatus = pthread_atfork(
-    [] { metrics_mutex.lock(); }, [] { metrics_mutex.unlock(); }, [] { metrics_mutex.unlock(); });
+[[maybe_unused]] const bool kHandlesForks =
+    base::HandleForks(base::ForkParticipant::kMetrics,
+                      {.before = []() STEPSCOPE_UNCHECKED_LOCKING { metrics_mutex.lock(); },
+                       .in_parent = []() STEPSCOPE_UNCHECKED_LOCKING { metrics_mutex.unlock(); },
+                       .in_child = []() STEPSCOPE_UNCHECKED_LOCKING { metrics_mutex.unlock(); }});
 
 }  // namespace
 

@@ -4,31 +4,34 @@
 
 #include "profiler/control/option_checks.h"
 #include "profiler/control/recorder.h"
+#include "profiler/sources/built_in.h"
 
 namespace stepscope::internal::profiler {
 
 Capture Capture::ForTrace(int level, std::size_t max_bytes, const GpuOptions& gpu) {
   CheckLevel(level, "a capture's level");
-  return Capture(std::make_unique<Reader>(Reader::Wishes{
-      .purpose = Reader::Purpose::kCapture, .level = level, .max_bytes = max_bytes, .gpu = gpu}));
+  return Capture(std::make_unique<Reader>(
+      Reader::Request{.purpose = Reader::Purpose::kCapture, .level = level, .max_bytes = max_bytes},
+      SourcesFor(ProfilerOptions{.gpu = gpu})));
 }
 
 Capture Capture::ForMonitor(std::size_t max_bytes, const GpuOptions& gpu) {
   return Capture(std::make_unique<Reader>(
-      Reader::Wishes{.purpose = Reader::Purpose::kMonitor, .max_bytes = max_bytes, .gpu = gpu}));
+      Reader::Request{.purpose = Reader::Purpose::kMonitor, .max_bytes = max_bytes},
+      SourcesFor(ProfilerOptions{.gpu = gpu})));
 }
 
 Capture::Capture(std::unique_ptr<Reader> reader) : reader_(std::move(reader)) {
-  Stage::Get().Add(*reader_);
+  Recorder::Get().Add(*reader_);
 }
 
 Capture::Capture(Capture&& other) noexcept = default;
 
 Capture::~Capture() {
   if (reader_ == nullptr) return;
-  Stage::Get().Remove(*reader_);
+  Recorder::Get().Remove(*reader_);
 }
 
-Trace Capture::Finish() { return Stage::Get().Finish(*reader_); }
+Trace Capture::Finish() { return Recorder::Get().Finish(*reader_); }
 
 }  // namespace stepscope::internal::profiler

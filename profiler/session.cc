@@ -1,70 +1,70 @@
 // Start() and Stop(): the program's own session, of which there is one at a time.
-#include <pthread.h>
-
 #include <memory>
-#include <mutex>
 #include <new>
 #include <optional>
 #include <utility>
 
+#include "base/forks.h"
+#include "base/mutex.h"
+#include "profiler/control/identity.h"
 #include "profiler/control/option_checks.h"
 #include "profiler/control/recorder.h"
-#include "profiler/sources/step_usage.h"
+#include "profiler/sources/built_in.h"
 #include "stepscope/profiler.h"
 
 namespace stepscope {
 namespace {
 
 using internal::profiler::Reader;
-using internal::profiler::Stage;
+using internal::profiler::Recorder;
 
 class Sessions {
  public:
   std::uint32_t Start(const ProfilerOptions& options) {
-    const std::scoped_lock lock(mutex_);
+    const internal::base::MutexLock lock(mutex_);
     if (reader_ != nullptr) throw AlreadyRunningError();
     internal::profiler::CheckLevel(options.level, "the profiler's level");
     internal::profiler::CheckRecordingBytes(options.max_bytes, "the profiler's max_bytes");
     internal::profiler::CheckGpuOptions(options.gpu);
     auto reader = std::make_unique<Reader>(
-        Reader::Wishes{.purpose = Reader::Purpose::kSession,
-                       .level = options.level,
-                       .max_bytes = options.max_bytes,
-                       .force_monotonic_clock = options.force_monotonic_clock,
-                       .gpu = options.gpu});
-    Stage::Get().Add(*reader);
+        Reader::Request{.purpose = Reader::Purpose::kSession,
+                        .level = options.level,
+                        .max_bytes = options.max_bytes,
+                        .force_monotonic_clock = options.force_monotonic_clock},
+        internal::profiler::SourcesFor(options));
+    internal::profiler::RereadIdentity();
+    Recorder::Get().Add(*reader);
     reader_ = reader.release();
-    WantStepUsage(internal::profiler::UsageReader::kSession, options.step_usage);
     return ++number_;
   }
 
   /// Stops the running session if there is one and, where `only` is given, it is that one.
   std::optional<Trace> Stop(std::optional<std::uint32_t> only) {
-    const std::scoped_lock lock(mutex_);
+    const internal::base::MutexLock lock(mutex_);
     if (reader_ == nullptr || only.value_or(number_) != number_) return std::nullopt;
+    internal::profiler::RereadIdentity();
     const std::unique_ptr<Reader> reader(std::exchange(reader_, nullptr));
-    WantStepUsage(internal::profiler::UsageReader::kSession, false);
-    return Stage::Get().Finish(*reader);
+    return Recorder::Get().Finish(*reader);
   }
 
   /// The parent's session is not ours, and a thread that did not survive may hold the mutex.
-  void ResetInForkedChild() noexcept {
-    new (&mutex_) std::mutex;
+  void ResetInForkedChild() noexcept STEPSCOPE_UNCHECKED_LOCKING {
+    new (&mutex_) internal::base::Mutex;
     reader_ = nullptr;
-    WantStepUsage(internal::profiler::UsageReader::kSession, false);
   }
 
  private:
-  std::mutex mutex_;
-  Reader* reader_ = nullptr;  // owned, but not destroyed at exit, when other threads may use it
-  std::uint32_t number_ = 0;
+  internal::base::Mutex mutex_;
+  // It is owned, but not destroyed at exit, when other threads may still use it.
+  Reader* reader_ STEPSCOPE_GUARDED_BY(mutex_) = nullptr;
+  std::uint32_t number_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
 };
 
 // Has no destructor to run, so it can be used at any point of start-up or exit.
 constinit Sessions sessions;
 
-[[maybe_unused]] const int kForkHandlerStatus =
-    pthread_atfork(nullptr, nullptr, [] { sessions.ResetInForkedChild(); });
+[[maybe_unused]] const bool kSessionsHandleForks = internal::base::HandleForks(
+    internal::base::ForkParticipant::kSession, {.in_child = [] { sessions.ResetInForkedChild(); }});
 
 }  // namespace
 

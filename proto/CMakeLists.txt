@@ -1,6 +1,7 @@
 stepscope_folder(proto
   SHARES
     event_fields.h graph.pb.h map_entry.h perfetto_fields.h pprof_fields.h run_metadata.pb.h
+    recording_fields.h
     saved_model_fields.h service_fields.h step_stats_fields.h tensor_shape_fields.h tfprof/fields.h
     trace_fields.h xspace_fields.h)
 

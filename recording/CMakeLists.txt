@@ -1,9 +1,10 @@
 stepscope_folder(recording
   SOURCES
-    decoder.cc event_joiner.cc read_file.cc snapshot.cc task_tracks.cc view.cc
+    built_in_decoders.cc decoder.cc description.cc event_joiner.cc header.cc metadata.cc
+    read_file.cc snapshot.cc snapshot_clock.cc task_tracks.cc version1.cc view.cc write_file.cc
     gpu/device_joiner.cc gpu/launch_sites.cc
   SHARES
-    chunk_writer.h decoder.h gpu/device_record.h layout.h own_name.h read_file.h snapshot.h
-    task_tracks.h view.h
-  USES trace
+    chunk_writer.h decoder.h gpu/device_record.h header.h layout.h metadata.h own_name.h read_file.h
+    snapshot.h task_tracks.h view.h write_file.h
+  USES proto trace
   LINKS Protozero::Protozero)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -46,17 +47,10 @@ class ChunkWriter {
   /// Appends an event's record, for which there must be room, and lets readers see it.
   template <typename... Words>
   void Append(Words... words) noexcept {
+    assert(HasRoom(sizeof...(words)));
     if constexpr (sizeof...(words) != 2) filler_ += sizeof...(words) - 2;
     Word* out = cursor_;
     (StoreWord(*out++, static_cast<Word>(words)), ...);
-    Publish(out);
-  }
-
-  void Append(Word head, std::span<const Word> rest) noexcept {
-    filler_ += rest.size() - 1;
-    Word* out = cursor_;
-    StoreWord(*out++, head);
-    for (const Word word : rest) StoreWord(*out++, word);
     Publish(out);
   }
 
@@ -67,9 +61,20 @@ class ChunkWriter {
     filler_ += 2;
   }
 
+  /// Appends an extension record, whose head is from ExtensionHead().
+  void AppendExtension(Word head, Word start, Word end, std::span<const Word> payload) noexcept {
+    assert(HasRoom(RecordWords(head)) && payload.size() == PayloadWordsField::Of(head));
+    filler_ += RecordWords(head) - (IsEvent(head) ? 2 : 0);
+    Word* out = cursor_;
+    for (const Word word : {head, start, end}) StoreWord(*out++, word);
+    for (const Word word : payload) StoreWord(*out++, word);
+    Publish(out);
+  }
+
   /// Refers to `text` in this chunk, defining it unless that was done recently. There must be room
   /// for TextWords(text.size()).
   NameRef Define(std::string_view text) noexcept {
+    assert(HasRoom(TextWords(text.size())));
     std::uint16_t& recent = recent_texts_[base::HashText(text) >> (64 - kHashBits)];
     if (recent != 0 && base::SameText(TextOfRecord(begin_ + recent - 1), text)) {
       return kInChunk | (recent - 1U);

@@ -1,22 +1,31 @@
+// Turns snapshots into a Trace, lane by lane. It relies on these facts about what writers do:
+//
+// 1. Every chunk starts with a thread record, and defines the run-time names that it uses, so a
+//    chunk can be read even if all those before it are gone.
+// 2. A span's record is written when the span ends, and its arguments earlier. They are tied
+//    together by the index of the span's entry, which no other open span of the lane has.
+// 3. A span that ended while the snapshot was taken may be both among the open spans and in a
+//    chunk. The two have the same entry and start.
+// 4. Each chunk says how many events its lane had written before it, so those in chunks that are
+//    missing can be counted exactly.
+//
+// It trusts none of them: the bytes may be from a damaged file.
 #include "recording/decoder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <cmath>
-#include <cstring>
-#include <limits>
+#include <memory>
 #include <optional>
-#include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "base/clock.h"
+#include "recording/description.h"
 #include "recording/event_joiner.h"
-#include "recording/gpu/device_joiner.h"
 #include "recording/layout.h"
-#include "recording/snapshot.h"
+#include "recording/snapshot_clock.h"
 #include "recording/task_tracks.h"
 #include "trace/conventions.h"
 
@@ -48,33 +57,29 @@ class NameCache {
 
 class Decoder {
  public:
+  explicit Decoder(const ExtensionDecoders& decoders) {
+    for (const auto& [id, make] : decoders)
+      extensions_[static_cast<std::size_t>(id)] = make(trace_);
+  }
+
   Trace Run(std::vector<Snapshot> snapshots) && {
     if (snapshots.empty()) return {};
-    std::vector<Extent> extents;
-    extents.reserve(snapshots.size());
-    for (const Snapshot& snapshot : snapshots) extents.push_back(ExtentOf(snapshot));
-    Describe(snapshots.front(), extents.front().from);
-    for (std::size_t i = 0; i < snapshots.size(); ++i) {
-      snapshot_ = &snapshots[i];
-      // Each ends a moment after the next begins, so the trace's end is known only at the last.
-      offset_ns_ =
-          std::max<std::int64_t>(extents[i].from.monotonic_ns - extents[0].from.monotonic_ns, 0);
-      from_ticks_ = snapshot_->earlier == Earlier::kNone ? 0 : extents[i].from.ticks;
-      to_ticks_ = extents[i].to.ticks;
-      clock_ = base::TickConverter(extents[i].from, extents[i].to);
-      extent_ = extents[i];
-      trace_.duration_ns = std::max(trace_.duration_ns, ToNanos(to_ticks_));
-      DecodeSnapshot();
-    }
+    DescribeProcess(snapshots.front(), trace_);
+    const SnapshotClock first(snapshots.front(), nullptr);
+    trace_.start_unix_ns = first.from().unix_ns;
+    for (Snapshot& snapshot : snapshots)
+      DecodeSnapshot(snapshot,
+                     &snapshot == snapshots.data() ? first : SnapshotClock(snapshot, &first));
     if (from_ticks_ != 0 && trace_.loss.overwritten != 0) {
       trace_.notes.emplace_back(
           "the flight recorder's ring did not reach as far back as was asked for; a larger one "
           "does");
     }
     EndUnfinishedSpans();
-    devices_.Finish(snapshots.front().earlier != Earlier::kLeftOut);
+    FinishSources(snapshots.front().earlier);
+    Identify(snapshots.back().metadata, trace_);
     joiner_.Finish();
-    SplitTaskLanes(trace_);
+    SplitTaskTracks(trace_);
     return std::move(trace_);
   }
 
@@ -82,44 +87,38 @@ class Decoder {
   struct Thread {
     std::int64_t tid = 0;
     StringId name = 0;
-    std::size_t spans = 0;  // at most
+    std::size_t most_spans = 0;
     std::optional<std::uint32_t> track;
   };
 
+  // A span that has no end in its own snapshot. It may have a late end in a later one.
   struct Unfinished {
     std::uint32_t track = 0;
     std::size_t index = 0;
     Word late_end_id = 0;
   };
 
-  [[nodiscard]] std::int64_t ToNanos(Word ticks) const {
-    return offset_ns_ + clock_.ToNanos(ticks);
+  [[nodiscard]] std::int64_t ToNanos(Word ticks) const { return clock_.ToNanos(ticks); }
+
+  void FinishSources(Earlier earlier) {
+    for (const auto& [id, status] : statuses_) DescribeSource(status, trace_);
+    for (std::size_t id = 0; id < extensions_.size(); ++id) {
+      if (extensions_[id] != nullptr)
+        extensions_[id]->Finish(statuses_[static_cast<SourceId>(id)], earlier);
+    }
   }
 
-  // A device's work may begin before the snapshot, and end after it.
-  [[nodiscard]] std::int64_t ToNanosUnbounded(Word ticks) const {
-    const Word nearest = std::clamp(ticks, extent_.from.ticks, extent_.to.ticks);
-    const auto beyond = static_cast<double>(static_cast<std::int64_t>(ticks - nearest));
-    return ToNanos(ticks) +
-           (beyond == 0 ? 0
-                        : std::llround(std::clamp(beyond * extent_.nanos_per_tick, -1e15, 1e15)));
-  }
-
-  void Describe(const Snapshot& first, const base::ClockAnchor& start) {
-    trace_.host = first.host;
-    trace_.start_unix_ns = start.unix_ns;
-    trace_.metadata = {{"clock", first.tick_source == base::TickSource::kTsc ? "tsc" : "monotonic"},
-                       {"level", std::to_string(first.level)}};
-    if (!first.reason.empty()) trace_.metadata.emplace_back(trace::kTriggerKey, first.reason);
-    trace_.processes.push_back({.pid = static_cast<std::int64_t>(first.pid),
-                                .name = trace_.strings.Intern(first.program),
-                                .trigger = trace_.strings.Intern(first.reason)});
-  }
-
-  void DecodeSnapshot() {
+  void DecodeSnapshot(Snapshot& snapshot, const SnapshotClock& clock) {
+    snapshot_ = &snapshot;
+    clock_ = clock;
+    from_ticks_ = snapshot.earlier == Earlier::kNone ? 0 : clock.from().ticks;
+    to_ticks_ = clock.to().ticks;
+    trace_.duration_ns = std::max(trace_.duration_ns, ToNanos(to_ticks_));
     for (const trace::LossField& field : trace::kLossFields)
-      trace_.loss.*field.count += snapshot_->loss.*field.count;
-    if (snapshot_->with_devices) devices_.AddStatus(snapshot_->device_status);
+      trace_.loss.*field.count += snapshot.loss.*field.count;
+    for (const auto& [id, status] : snapshot.metadata.sources) {
+      if (!snapshot.hidden_sources[static_cast<std::size_t>(id)]) statuses_[id].Update(status);
+    }
     literals_.Reset(snapshot_->literals);
     for (auto& [number, lane] : snapshot_->lanes) {
       lane_ = &lane;
@@ -128,23 +127,24 @@ class Decoder {
       }
       SurveyLane();
       DecodeLane();
-      lane = {};
+      lane = {};  // This frees the copy, so that it and the trace are never both whole in memory.
     }
     earlier_epochs_.push_back(LateEndId(snapshot_->epoch, nullptr));
   }
 
-  // A thread that stalls while it begins a span may do so in a recording that has been read
-  // already.
+  // A thread that stalls while it begins a span may finish doing so after its epoch's snapshot was
+  // taken. Then only the span's late end is seen, and the span must be counted as lost.
   [[nodiscard]] bool EndsAMissedSpan(Word id) const {
     return std::ranges::any_of(earlier_epochs_,
                                [&](Word each) { return AreOfOneEpoch(id, each); }) &&
            !seen_open_.contains(id);
   }
 
-  // Spans are most of a trace's memory. Counting them first means that none is ever copied. It also
-  // finds the events that are missing before and between the chunks.
+  // A first pass over a lane. It counts each thread's spans, so that their vector is allocated
+  // once, and counts the events that are missing: those before the first chunk were overwritten by
+  // the ring, and those between two chunks were lost to damage.
   void SurveyLane() {
-    constexpr Word kMostMissing = Word{1} << 32U;  // past this, the count itself is damaged
+    constexpr Word kMostMissing = Word{1} << 32U;  // A larger gap means that the count is damaged.
     Thread nobody;
     Thread* thread = &nobody;
     std::optional<Word> expected;
@@ -160,20 +160,21 @@ class Decoder {
       torn = !ForEachRecord(chunk.words, [&](const Word* record) {
         const RecordKind kind = KindField::Of(record[0]);
         if (kind == RecordKind::kThread) thread = &threads_[SerialField::Of(record[1])];
-        if (kind <= RecordKind::kStep) ++thread->spans;
-        if (IsEvent(kind)) ++events;
+        if (kind <= RecordKind::kStep) ++thread->most_spans;
+        if (IsEvent(record[0])) ++events;
       });
       expected = chunk.events_before + events;
     }
     if (torn) ++trace_.loss.unreadable;
-    thread->spans += lane_->open_spans.size();
+    thread->most_spans += lane_->open_spans.size();
   }
 
-  // Then the chunks before it hold nothing that was asked for.
+  // If a lane's first chunk begins before the time that was asked for, the chunks that the ring has
+  // overwritten were not wanted, and are no loss.
   [[nodiscard]] bool BeginsBeforeTheTrace(const ChunkCopy& chunk) const {
     std::optional<Word> first;
     ForEachRecord(chunk.words, [&](const Word* record) {
-      if (!first && IsEvent(KindField::Of(record[0]))) first = record[1];
+      if (!first && IsEvent(record[0])) first = record[1];
     });
     return first.value_or(0) < from_ticks_;
   }
@@ -200,6 +201,7 @@ class Decoder {
     pending_args_.clear();
   }
 
+  // Each gets its late end and late arguments, or else lasts to the end of the trace.
   void EndUnfinishedSpans() {
     for (const Unfinished& each : unfinished_) {
       Trace::Span& span = trace_.tracks[each.track].spans[each.index];
@@ -236,30 +238,40 @@ class Decoder {
       case RecordKind::kInstant:
         AddFinished(head, *name, record[1], record[1], 0);
         return true;
-      case RecordKind::kDevice:
-        return !snapshot_->with_devices || DecodeDeviceRecord(record, *name);
+      case RecordKind::kExtension:
+        return DecodeExtension(record, *name);
       default:
         return DecodeRareRecord(record, *name);
     }
   }
 
-  bool DecodeDeviceRecord(const Word* words, StringId name) {
-    std::array<Word, sizeof(DeviceRecord) / sizeof(Word)> all{};
-    std::copy_n(words + 1, std::min(RecordWords(words[0]) - 1, all.size()), all.begin());
-    const auto record = std::bit_cast<DeviceRecord>(all);
-    const auto type = static_cast<DeviceRecordType>(EntryField::Of(words[0]));
-    return devices_.Add(
-        type, name, record, ToNanosUnbounded(record.start),
-        ToNanosUnbounded(type == DeviceRecordType::kSpanOfCall ? record.amount : record.end));
+  bool DecodeExtension(const Word* words, StringId name) {
+    using Outcome = ExtensionDecoder::Outcome;
+    const auto source = static_cast<std::size_t>(ExtensionSourceField::Of(words[0]));
+    if (snapshot_->hidden_sources[source]) return true;
+    const ExtensionRecord record{
+        .type = ExtensionTypeField::Of(words[0]),
+        .name = name,
+        .start = words[1],
+        .end = words[2],
+        .payload = {words + kWordsBeforePayload, PayloadWordsField::Of(words[0])}};
+    ExtensionDecoder* const decoder = extensions_[source].get();
+    const Outcome outcome =
+        decoder != nullptr ? decoder->Add(record, clock_) : Outcome::kUnknownType;
+    const bool is_in_time =
+        record.start <= to_ticks_ && std::max(record.start, record.end) >= from_ticks_;
+    if (outcome == Outcome::kUnknownType && is_in_time) ++trace_.loss.unknown;
+    return outcome != Outcome::kDamaged;
   }
 
   bool DecodeRareRecord(const Word* record, StringId name) {
     const Word head = record[0];
     const RecordKind kind = KindField::Of(head);
     EventJoiner::Point at;
-    if (kind != RecordKind::kThread &&
-        kind != RecordKind::kArg) {  // the rest start with their time
+    // All kinds but these two have their time first.
+    if (kind != RecordKind::kThread && kind != RecordKind::kArg) {
       if (record[1] < from_ticks_ || record[1] > to_ticks_) return true;
+      // A late end belongs to its span's track, and must not give this thread one.
       const bool late = (kind == RecordKind::kAsyncEnd || kind == RecordKind::kAsyncArg) &&
                         (record[2] & kStillOpen) != 0;
       at = {.track = late ? 0 : CurrentTrack(), .time_ns = ToNanos(record[1])};
@@ -323,12 +335,12 @@ class Decoder {
       Trace::Track& track = trace_.tracks.emplace_back();
       track.tid = thread_->tid;
       track.name = thread_->name;
-      track.spans.reserve(thread_->spans);
+      track.spans.reserve(thread_->most_spans);
     }
     return *thread_->track;
   }
 
-  // For a span that has a record, and so is not open whatever the snapshot's table said.
+  // Adds a span from its record. If the snapshot also has it as open, that copy is dropped.
   void AddFinished(Word head, StringId name, Word start, Word end, Word step_number) {
     if (!lane_->open_spans.empty()) {
       const auto open = lane_->open_spans.find(EntryField::Of(head));
@@ -364,19 +376,20 @@ class Decoder {
     }
     Trace::Span& span = track.spans.emplace_back();
     span.start_ns = start_ns;
-    span.duration_ns =
-        std::max<std::int64_t>(ToNanos(end) - start_ns, 0);  // cores' clocks may be skewed
+    // A span that ends on another core may seem to end before it began.
+    span.duration_ns = std::max<std::int64_t>(ToNanos(end) - start_ns, 0);
     span.name = name;
     span.args = args;
     span.role = kind == RecordKind::kStep ? Trace::Role::kStep : Trace::Role::kPlain;
   }
 
-  // Whether to keep the rest of an event that began before the trace.
+  // Whether an event that began before the trace is to be kept, from the trace's start on.
   [[nodiscard]] bool ReachesIn(RecordKind kind, Word end) const {
     return snapshot_->earlier == Earlier::kClipped && kind != RecordKind::kInstant &&
            (end == 0 || end > from_ticks_);
   }
 
+  // The arguments that have been read for the span in this entry, whose record is still to come.
   std::vector<Trace::Arg>& PendingArgs(Word head) {
     const std::size_t entry = EntryField::Of(head);
     if (entry >= pending_args_.size()) pending_args_.resize(entry + 1);
@@ -396,10 +409,11 @@ class Decoder {
     return names.Resolve(name & ~Word{kInChunk}, trace_.strings);
   }
 
+  // The chunk that defined the name has it whole. If that is gone, the entry has the name's start.
   std::optional<StringId> NameOfOpenSpan(const OpenSpanCopy& open) {
     const NameRef name = NameField::Of(open.head);
     if ((name & kInChunk) == 0) return Resolve(name);
-    // Only the low half of the sequence is kept, and no chunk outlives so many later ones.
+    // The entry has only the low 32 bits of the chunk's sequence, so count back from the newest.
     const Word newest = lane_->chunks.rbegin()->first;
     const auto home = lane_->chunks.find(
         newest - (static_cast<std::uint32_t>(newest) - HomeSequenceField::Of(open.name_home)));
@@ -413,7 +427,7 @@ class Decoder {
   }
 
   std::optional<Trace::Value> ValueOf(Word head, Word bits) {
-    switch (static_cast<ValueType>(TypeField::Of(head))) {
+    switch (TypeField::Of(head)) {
       case ValueType::kInt:
         return static_cast<std::int64_t>(bits);
       case ValueType::kUint:
@@ -430,19 +444,17 @@ class Decoder {
 
   Trace trace_;
   EventJoiner joiner_{trace_};
-  DeviceJoiner devices_{trace_};
-  std::unordered_map<std::uint32_t, Thread>
-      threads_;  // by serial, which is the same in every epoch
+  std::array<std::unique_ptr<ExtensionDecoder>, kSourceIdCount> extensions_;  // by SourceId
+  SourceStatuses statuses_;
+  // The key is a thread's serial number, which is the same in every epoch.
+  std::unordered_map<std::uint32_t, Thread> threads_;
   std::vector<Unfinished> unfinished_;
-  // Both hold ids of late ends.
-  std::unordered_set<Word> seen_open_;
-  std::vector<Word> earlier_epochs_;
+  std::unordered_set<Word> seen_open_;  // The late-end id of every span that was seen open.
+  std::vector<Word> earlier_epochs_;    // One late-end id from each epoch that has been decoded.
 
-  // Where in the recording we are.
+  // These say where in the snapshots the decoder is.
   Snapshot* snapshot_ = nullptr;
-  Extent extent_;
-  base::TickConverter clock_{{}, {}};
-  std::int64_t offset_ns_ = 0;
+  SnapshotClock clock_;
   Word from_ticks_ = 0;
   Word to_ticks_ = 0;
   NameCache literals_;
@@ -454,12 +466,14 @@ class Decoder {
 
 }  // namespace
 
-Trace Decode(std::vector<Snapshot> snapshots) { return Decoder().Run(std::move(snapshots)); }
+Trace Decode(std::vector<Snapshot> snapshots, const ExtensionDecoders& decoders) {
+  return Decoder(decoders).Run(std::move(snapshots));
+}
 
-Trace Decode(Snapshot snapshot) {
+Trace Decode(Snapshot snapshot, const ExtensionDecoders& decoders) {
   std::vector<Snapshot> one;
   one.push_back(std::move(snapshot));
-  return Decode(std::move(one));
+  return Decode(std::move(one), decoders);
 }
 
 }  // namespace stepscope::internal::recording

@@ -13,7 +13,6 @@
 #include "base/descriptor.h"
 #include "base/errors.h"
 #include "recording/decoder.h"
-#include "recording/gpu/device_record.h"
 #include "recording/view.h"
 #include "trace/conventions.h"
 
@@ -25,7 +24,7 @@ Trace Read(std::span<const std::byte> bytes, bool is_running) {
   Snapshot snapshot = view.Copy();
   const bool closed = snapshot.closed;
   const Word pid = snapshot.pid;
-  const bool traced_gpu = snapshot.device_status.find("gpu.") != std::string::npos;
+  const SourceStatuses sources = snapshot.metadata.sources;
   Trace trace = Decode(std::move(snapshot));
   trace.metadata.emplace_back(trace::kEndingKey,
                               closed ? "closed" : (is_running ? "running" : "died"));
@@ -36,9 +35,9 @@ Trace Read(std::span<const std::byte> bytes, bool is_running) {
     trace.notes.push_back("process " + std::to_string(pid) +
                           " did not close this recording: it was killed, crashed or left by _exit, "
                           "or the file is a copy");
-    if (traced_gpu)
-      trace.notes.emplace_back(kGpuIsIncomplete)
-          .append("What CUPTI had not yet handed over is missing");
+    for (const auto& [id, status] : sources) {
+      if (!status.note_if_unclosed.empty()) trace.notes.push_back(status.note_if_unclosed);
+    }
   }
   if (view.is_cut_short())
     trace.notes.emplace_back("the file is cut short, and the events in the rest are missing");
@@ -94,6 +93,24 @@ std::optional<Trace> ReadRecordingFile(const std::string& path) {
     trace = Read(bytes, IsBeingRecorded(file));
   });
   return trace;
+}
+
+std::optional<Summary> PeekRecording(const std::string& path) {
+  std::optional<Summary> summary;
+  WithMapped(path, O_RDONLY, [&](int /*file*/, std::span<const std::byte> bytes) {
+    Snapshot snapshot;
+    RecordingView(bytes).ReadHeader(snapshot);
+    const Metadata& metadata = snapshot.metadata;
+    summary = {.identity = metadata.identity,
+               .id = metadata.process_id,
+               .host = snapshot.host,
+               .pid = static_cast<std::int64_t>(snapshot.pid),
+               .parent_pid = metadata.parent_pid,
+               .from_unix_ns = snapshot.first_anchor.unix_ns,
+               .to_unix_ns = snapshot.last_anchor.unix_ns,
+               .is_triggered = !metadata.trigger.empty()};
+  });
+  return summary;
 }
 
 void ShrinkEndedRecording(const std::string& path) {

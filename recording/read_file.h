@@ -1,11 +1,13 @@
 // Reading `.stepscope` files. All throw Error.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "stepscope/api.h"
+#include "stepscope/identity.h"
 #include "stepscope/trace.h"
 
 namespace stepscope::internal::recording {
@@ -22,6 +24,21 @@ STEPSCOPE_API Trace ParseRecording(std::string_view bytes);
 /// From a file that a process may still record into. Nothing if it is no plain file that starts as
 /// a recording does.
 STEPSCOPE_API std::optional<Trace> ReadRecordingFile(const std::string& path);
+
+/// What a recording's header says, which is enough to tell which files belong together.
+struct Summary {
+  Identity identity;
+  std::string id;  ///< See Trace::Process::id. It is empty in version 1, as is `identity`.
+  std::string host;
+  std::int64_t pid = 0;
+  std::int64_t parent_pid = 0;
+  std::int64_t from_unix_ns = 0;  ///< When the recording was opened.
+  std::int64_t to_unix_ns = 0;    ///< Its process's last sign of life.
+  bool is_triggered = false;
+};
+
+/// Reads only the header of a file that ReadRecordingFile() would read, or else gives nothing.
+STEPSCOPE_API std::optional<Summary> PeekRecording(const std::string& path);
 
 /// If the file is a recording whose process has ended, gives back the space that it never used.
 STEPSCOPE_API void ShrinkEndedRecording(const std::string& path);

@@ -1,6 +1,7 @@
 // What a recording held at one moment, apart from the bytes that threads go on writing.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,6 +14,7 @@
 
 #include "base/clock.h"
 #include "recording/layout.h"
+#include "recording/metadata.h"
 #include "recording/own_name.h"
 #include "stepscope/trace.h"
 
@@ -54,9 +56,9 @@ struct Snapshot {
   Word pid = 0;
   std::string host;
   std::string program;
-  std::string reason;
-  std::string device_status;
-  bool with_devices = true;  ///< If not, device records and status are somebody else's.
+  Metadata metadata;
+  /// Another reader asked for these sources, so their records and statuses are left out.
+  std::bitset<kSourceIdCount> hidden_sources;
   Epoch epoch = 0;
   Word level = 0;
   Word block_bytes = 0;
@@ -97,13 +99,5 @@ bool ForEachRecord(std::span<const Word> chunk, const Visit& visit) {
 }
 
 Word CountEvents(std::span<const Word> chunk);
-
-/// The times at which a snapshot begins and ends, on all three clocks.
-struct Extent {
-  base::ClockAnchor from;
-  base::ClockAnchor to;
-  double nanos_per_tick = 1;
-};
-Extent ExtentOf(const Snapshot& snapshot);
 
 }  // namespace stepscope::internal::recording

@@ -8,17 +8,17 @@
 
 namespace stepscope::internal::recording {
 
-void SplitTaskLanes(Trace& trace) {
-  const StringId key = trace.strings.Find(kTaskLaneKey);
+void SplitTaskTracks(Trace& trace) {
+  const StringId key = trace.strings.Find(kTaskTrackKey);
   if (key == 0) return;
-  std::map<std::pair<std::uint32_t, std::int64_t>, std::vector<Trace::Span>> lanes;
+  std::map<std::pair<std::uint32_t, std::int64_t>, std::vector<Trace::Span>> by_task;
   const auto take = [&](Trace::Span span, std::uint32_t track) {
-    const Trace::Value lane = trace.FindArg(span.args, kTaskLaneKey).value_or(false);
-    if (!std::holds_alternative<std::int64_t>(lane)) return false;
+    const Trace::Value task = trace.FindArg(span.args, kTaskTrackKey).value_or(false);
+    if (!std::holds_alternative<std::int64_t>(task)) return false;
     std::vector<Trace::Arg> args(trace.ArgsOf(span.args).begin(), trace.ArgsOf(span.args).end());
     std::erase_if(args, [&](const Trace::Arg& arg) { return arg.key == key; });
     span.args = trace.AddArgs(args);
-    lanes[{track, std::get<std::int64_t>(lane)}].push_back(span);
+    by_task[{track, std::get<std::int64_t>(task)}].push_back(span);
     return true;
   };
   for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
@@ -28,7 +28,7 @@ void SplitTaskLanes(Trace& trace) {
   std::erase_if(trace.async_spans,
                 [&](const Trace::AsyncSpan& async) { return take(async.span, async.begin_track); });
 
-  for (auto& [place, spans] : lanes) {
+  for (auto& [place, spans] : by_task) {
     const Trace::Track& thread = trace.tracks[place.first];
     const std::string name = trace.NameOf(thread) + " (task " + std::to_string(place.second) + ")";
     trace.tracks.push_back({.process = thread.process,

@@ -6,11 +6,13 @@
 
 namespace stepscope::internal::recording {
 
-/// Coroutines that take turns on one thread have spans that overlap without nesting. Each may say,
-/// in this argument of a span, step or async span, which lane of the thread it is on.
-inline constexpr std::string_view kTaskLaneKey = "stepscope_lane";
+/// Coroutines that take turns on one thread have spans that overlap without nesting. A span, step
+/// or async span may say in this argument which of its thread's task tracks it is on. Recordings
+/// store the key, so it cannot change.
+inline constexpr std::string_view kTaskTrackKey = "stepscope_lane";
 
-/// Gives each lane a track, on which its spans nest. Takes a sorted trace, and leaves it sorted.
-void SplitTaskLanes(Trace& trace);
+/// Moves those spans to tracks of their own, where they nest. It takes a sorted trace, and leaves
+/// it sorted.
+void SplitTaskTracks(Trace& trace);
 
 }  // namespace stepscope::internal::recording

@@ -6,14 +6,11 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "recording/version1.h"
 #include "stepscope/error.h"
 
 namespace stepscope::internal::recording {
 namespace {
-
-std::string UpToNul(std::span<const char> text) {
-  return {text.data(), strnlen(text.data(), text.size())};
-}
 
 bool IsChunk(Word state) {
   const BlockUse use = UseField::Of(state);
@@ -60,21 +57,23 @@ base::ClockAnchor Checked(const base::ClockAnchor& anchor) {
 }  // namespace
 
 RecordingView::RecordingView(std::span<const std::byte> bytes)
-    : header_(reinterpret_cast<const RecordingHeader*>(bytes.data())) {
+    : header_(reinterpret_cast<const CommonHeader*>(bytes.data())) {
   if (bytes.size() < 2 * sizeof(Word) ||
       std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) != 0) {
     throw Error(ErrorCode::kInvalidArgument, "this is not a stepscope recording");
   }
-  if (const Word version = header_->version; version != kFormatVersion) {
+  version_ = header_->version;
+  if (version_ == 0 || version_ > kFormatVersion) {
     throw Error(ErrorCode::kUnimplemented,
-                "this recording has format version " + std::to_string(version) +
-                    ", and this stepscope reads only version " + std::to_string(kFormatVersion) +
-                    (version > kFormatVersion ? "; read it with a newer stepscope" : ""));
+                "this recording has format version " + std::to_string(version_) +
+                    ", and this stepscope reads versions 1 to " + std::to_string(kFormatVersion) +
+                    (version_ == 0 ? "" : "; read it with a newer stepscope"));
   }
   const auto damaged = [] {
     return Error(ErrorCode::kDataLoss, "this recording's header is damaged or cut short");
   };
-  if (bytes.size() < sizeof(RecordingHeader)) throw damaged();
+  if (bytes.size() < (version_ == 1 ? sizeof(Version1Header) : sizeof(RecordingHeader)))
+    throw damaged();
   const Word literals_offset = header_->literals_offset;
   const Word literals_bytes = header_->literals_bytes;
   const Word blocks_offset = header_->blocks_offset;
@@ -89,6 +88,40 @@ RecordingView::RecordingView(std::span<const std::byte> bytes)
                std::min<Word>(literals_bytes / sizeof(Word), kInChunk)};
   blocks_ = bytes.data() + blocks_offset;
   block_count_ = (bytes.size() - blocks_offset) / block_bytes_;
+
+  if (version_ == 1) return;
+  const auto& header = static_cast<const RecordingHeader&>(*header_);
+  const Word metadata_offset = header.metadata_offset;
+  const Word slot_bytes = header.metadata_slot_bytes;
+  if (metadata_offset > literals_offset || slot_bytes > (literals_offset - metadata_offset) / 2 ||
+      slot_bytes == 0 || (metadata_offset | slot_bytes) % sizeof(Word) != 0) {
+    throw damaged();
+  }
+  metadata_slots_ = {reinterpret_cast<const Word*>(bytes.data() + metadata_offset),
+                     2 * slot_bytes / sizeof(Word)};
+}
+
+Metadata RecordingView::ReadMetadata() const {
+  if (version_ == 1) return MetadataOf(static_cast<const Version1Header&>(*header_));
+  const SharedWord& count = static_cast<const RecordingHeader*>(header_)->metadata_count;
+  const std::size_t slot_words = metadata_slots_.size() / 2;
+  std::vector<Word> words;
+  Word length = 0;
+  // A slot is rewritten only after the count has moved on to the other one.
+  for (int i = 0; i < CommonHeader::kReadTries; ++i) {
+    const Word before = count;
+    const std::span<const Word> slot = metadata_slots_.subspan(before % 2 * slot_words, slot_words);
+    length = std::min<Word>(LoadWord(slot[0]), slot.size_bytes() - sizeof(Word));
+    words.resize((length + sizeof(Word) - 1) / sizeof(Word));
+    std::ranges::transform(slot.subspan(1, words.size()), words.begin(), LoadWord);
+    if (count == before) break;
+  }
+  return DecodeMetadata({reinterpret_cast<const char*>(words.data()), length});
+}
+
+Word RecordingView::OverwrittenLanes() const {
+  return version_ == 1 ? static_cast<const Version1Header*>(header_)->overwritten_lanes
+                       : static_cast<const RecordingHeader*>(header_)->overwritten_lanes;
 }
 
 // Calls visit(block, state) for each block of the header's epoch.
@@ -109,19 +142,12 @@ std::span<const Item> RecordingView::Published(const BlockHeader& block) const {
   return {reinterpret_cast<const Item*>(&block + 1), std::min<Word>(block.used, capacity)};
 }
 
-void RecordingView::ReadState(Snapshot& snapshot) const {
-  const RecordingHeader& header = *header_;
+void RecordingView::ReadHeader(Snapshot& snapshot) const {
+  const CommonHeader& header = *header_;
   snapshot.pid = header.pid;
   snapshot.host = UpToNul(header.host);
   snapshot.program = UpToNul(header.program);
-  snapshot.reason = UpToNul(header.reason);
-  snapshot.device_status.clear();
-  for (const SharedWord& stored : header.device_status) {
-    const Word word = stored;
-    const std::string part = UpToNul({reinterpret_cast<const char*>(&word), sizeof(word)});
-    snapshot.device_status += part;
-    if (part.size() < sizeof(word)) break;
-  }
+  snapshot.metadata = ReadMetadata();
   snapshot.epoch = static_cast<Epoch>(header.epoch);
   snapshot.level = header.level;
   snapshot.block_bytes = block_bytes_;
@@ -132,9 +158,12 @@ void RecordingView::ReadState(Snapshot& snapshot) const {
   snapshot.first_anchor = Checked(header.first_anchor.Load());
   snapshot.last_anchor = Checked(header.LastAnchor());
   snapshot.to_ticks = snapshot.closed ? snapshot.last_anchor.ticks : 0;
-  snapshot.loss = {};
-  AddLoss(header.loss, snapshot.loss);
+}
 
+void RecordingView::ReadState(Snapshot& snapshot) const {
+  ReadHeader(snapshot);
+  snapshot.loss = {};
+  AddLoss(header_->loss, snapshot.loss);
   for (auto& [number, lane] : snapshot.lanes) lane.open_spans.clear();
   ForEachBlock([&](const BlockHeader& block, Word state) {
     const BlockUse use = UseField::Of(state);
@@ -167,7 +196,8 @@ std::vector<RecordingView::Listed> RecordingView::List(
       if (IsSameChunk(block, state) && wanted(listed)) visit(listed);
     });
   };
-  // One pass could miss a chunk that was begun behind it, and yet find the one after that.
+  // A single pass could miss a chunk that is begun in a block which it has passed, and yet find the
+  // lane's next chunk further on. So the first pass only fixes the last chunk of each lane.
   std::unordered_map<Word, Word> newest;
   for_each_chunk([&](const Listed& listed) {
     newest[listed.lane] = std::max(newest[listed.lane], listed.sequence);
@@ -184,7 +214,8 @@ std::vector<RecordingView::Listed> RecordingView::List(
 
 std::optional<ChunkCopy> RecordingView::CopyChunk(const Listed& listed) const {
   const BlockHeader& block = *listed.block;
-  const Word sealed_at = block.sealed_at;  // first: a chunk is whole by the time that this is set
+  // This is read first: once it is set, the chunk has all its words.
+  const Word sealed_at = block.sealed_at;
   const std::span<const Word> words = Published<Word>(block);
   const std::shared_ptr<Word[]> storage = std::make_shared_for_overwrite<Word[]>(words.size());
   std::ranges::transform(words, storage.get(), LoadWord);
@@ -203,13 +234,14 @@ void RecordingView::ReadLiterals(Snapshot& snapshot) const {
 }
 
 Snapshot RecordingView::Copy(Word since_ticks) const {
-  // If this thread stalls while a writer laps the ring, spans that have ended since would look
-  // open.
+  // If a writer goes right round the ring while this thread is stalled, the records of spans that
+  // were seen open are gone, and those spans would look unfinished. Then the copy is made again.
   constexpr int kTries = 5;
   Snapshot snapshot;
   for (int i = 0; i < kTries; ++i) {
     snapshot = {};
-    std::map<Word, Word> active;  // each lane's, which the open spans' ends go into or after
+    // The open spans' records will go into their lane's active chunk, or into a later one.
+    std::map<Word, Word> active;
     for (const Listed& listed : List([](const Listed& each) { return each.sealed_at == 0; }))
       active[listed.lane] = listed.sequence;
     ReadState(snapshot);
@@ -239,7 +271,7 @@ Snapshot RecordingView::Copy(Word since_ticks) const {
     snapshot.from_ticks = std::max(snapshot.from_ticks, snapshot.first_anchor.ticks);
     snapshot.earlier = Earlier::kClipped;
   } else {
-    snapshot.loss.overwritten = header_->overwritten_lanes;
+    snapshot.loss.overwritten = OverwrittenLanes();
   }
   return snapshot;
 }

@@ -25,7 +25,7 @@ class RecordingView {
   };
 
   /// Borrows `bytes`, which must be aligned as a BlockHeader is. Throws Error if they are not a
-  /// recording of this version.
+  /// recording of a version that we read.
   explicit RecordingView(std::span<const std::byte> bytes);
 
   /// Everything that may hold an event from `since_ticks` on, copied.
@@ -43,9 +43,13 @@ class RecordingView {
   /// Whether blocks that the header counts lie past the end of the bytes.
   [[nodiscard]] bool is_cut_short() const { return header_->blocks_in_use > block_count_; }
 
-  // The steps of a copy, in the order that makes it consistent.
+  // The rest are the steps of a copy. Open spans must be read before chunks, so that a span which
+  // ends meanwhile is seen at least once, and literals last, so that no record's name is missing.
 
-  /// The header's facts, the loss counts and the open spans.
+  /// Only what the header and the metadata say.
+  void ReadHeader(Snapshot& snapshot) const;
+
+  /// That, the loss counts and the open spans.
   void ReadState(Snapshot& snapshot) const;
 
   /// The chunks that `wanted` accepts, by lane and sequence. Of those that existed at the call,
@@ -63,8 +67,13 @@ class RecordingView {
   template <typename Item>
   std::span<const Item> Published(const BlockHeader& block) const;
 
-  const RecordingHeader* header_;
-  // Read once, as they were checked.
+  [[nodiscard]] Metadata ReadMetadata() const;
+  [[nodiscard]] Word OverwrittenLanes() const;
+
+  const CommonHeader* header_;
+  // These are read from the header only once, so that they stay as they were when checked.
+  Word version_ = 0;
+  std::span<const Word> metadata_slots_;
   std::span<const Word> literals_;
   const std::byte* blocks_ = nullptr;
   Word block_bytes_ = 0;

@@ -12,7 +12,7 @@
 #include "base/wire_message.h"
 #include "profiler/capture.h"
 #include "profiler/flight/remote.h"
-#include "profiler/sources/gpu/gpu.h"
+#include "profiler/sources/gpu/gpu_source.h"
 #include "proto/service_fields.h"
 #include "service/monitor_window.h"
 #include "service/monitor_wire.h"

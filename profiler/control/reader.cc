@@ -9,23 +9,23 @@ namespace stepscope::internal::profiler {
 
 using Listed = RecordingView::Listed;
 
-void Reader::AttachAtStart(const Recording& recording) noexcept {
+void Reader::AttachAtStart(const TraceBuffer& buffer) noexcept {
   if (gave_up_) return;
-  recording_ = &recording;
+  buffer_ = &buffer;
   from_start_ = true;
   current_ = {};
-  current_.from_ticks = recording.header().first_anchor.ticks;
+  current_.from_ticks = buffer.header().first_anchor.ticks;
   earlier_loss_ = {};
   progress_.clear();
 }
 
-void Reader::Attach(const Recording& recording, Word since_ticks) {
-  AttachAtStart(recording);
+void Reader::Attach(const TraceBuffer& buffer, Word since_ticks) {
+  AttachAtStart(buffer);
   from_start_ = false;
-  current_ = RecordingView(recording.bytes()).Copy(since_ticks);
+  current_ = RecordingView(buffer.bytes()).Copy(since_ticks);
   // A session is as it would be alone, where a span that began before it is not recorded.
-  if (wishes_.purpose == Purpose::kSession) current_.earlier = Earlier::kLeftOut;
-  if (wishes_.purpose != Purpose::kDump) earlier_loss_ = current_.loss;
+  if (request_.purpose == Purpose::kSession) current_.earlier = Earlier::kLeftOut;
+  if (request_.purpose != Purpose::kTrigger) earlier_loss_ = current_.loss;
   for (const auto& [number, lane] : current_.lanes) {
     if (lane.chunks.empty()) continue;
     const auto& [sequence, newest] = *lane.chunks.rbegin();
@@ -38,12 +38,12 @@ void Reader::Attach(const Recording& recording, Word since_ticks) {
 }
 
 void Reader::Poll() {
-  if (recording_ != nullptr) CopyNew(false);
+  if (buffer_ != nullptr) CopyNew(false);
 }
 
-// Active chunks too: that of a thread that has ended is used again without ever being sealed.
+// Active chunks are copied too, because a ring reuses an ended thread's without ever sealing it.
 void Reader::CopyNew(bool is_last) {
-  const RecordingView view(recording_->bytes());
+  const RecordingView view(buffer_->bytes());
   std::vector<Listed> chunks = view.List([&](const Listed& listed) {
     const auto progress = progress_.find(listed.lane);
     if (progress == progress_.end()) return true;
@@ -54,7 +54,8 @@ void Reader::CopyNew(bool is_last) {
   });
   std::map<Word, Word> newest;
   for (const Listed& listed : chunks) newest[listed.lane] = listed.sequence;
-  // Oldest first: they are the next to be overwritten, and the budget goes to the earliest events.
+  // The oldest are copied first: they are the next to be overwritten, and the budget goes to the
+  // earliest events.
   std::ranges::stable_sort(chunks, {}, [](const Listed& listed) { return listed.sealed_at - 1; });
   for (const Listed& listed : chunks) {
     if (progress_[listed.lane].out_of_room && listed.sequence != newest[listed.lane]) continue;
@@ -80,13 +81,14 @@ void Reader::Keep(const Listed& listed, ChunkCopy copy) {
   progress.events[listed.sequence] = events;
 }
 
-// Counts the events between and after the chunks held, and then numbers those as if there were
-// none.
+// Counts as lost the events between and after the chunks that it holds. It then renumbers those
+// chunks as if there were no gaps, so that the decoder does not count the same events as damage.
 void Reader::CountMissed() {
   for (auto& [number, lane] : current_.lanes) {
     const Progress& progress = progress_[number];
-    // To a dump, what came before its first chunk is the ring's ageing. Others never wanted it.
-    const Word first = wishes_.purpose == Purpose::kDump ? progress.first_event : 0;
+    // For a trigger, the events before its first chunk count as overwritten. Other readers never
+    // wanted them.
+    const Word first = request_.purpose == Purpose::kTrigger ? progress.first_event : 0;
     Word held = 0;
     for (auto& [sequence, chunk] : lane.chunks) {
       chunk.events_before = first + held;
@@ -97,11 +99,12 @@ void Reader::CountMissed() {
     missed_ += missed;
     was_lapped_ = was_lapped_ || (missed != 0 && !progress.out_of_room);
     if (!progress.out_of_room && !lane.chunks.empty()) continue;
-    // Those that began after all that is held may be of a later thread.
+    // An open span that began after the last event held may be of a later thread in the same lane.
+    // It would go on the wrong track, so it is dropped and counted.
     Word held_until = 0;
     if (!lane.chunks.empty()) {
       ForEachRecord(lane.chunks.rbegin()->second.words, [&](const Word* record) {
-        if (IsEvent(KindField::Of(record[0]))) held_until = std::max(held_until, record[1]);
+        if (IsEvent(record[0])) held_until = std::max(held_until, record[1]);
       });
       held_until =
           std::max(held_until,
@@ -113,9 +116,9 @@ void Reader::CountMissed() {
 }
 
 void Reader::Detach() {
-  if (recording_ == nullptr) return;
-  const RecordingView view(recording_->bytes());
-  const base::ClockAnchor now = base::ReadAnchor(recording_->tick_source());
+  if (buffer_ == nullptr) return;
+  const RecordingView view(buffer_->bytes());
+  const base::ClockAnchor now = base::ReadAnchor(buffer_->tick_source());
   view.ReadState(current_);
   if (!current_.closed) current_.last_anchor = now;
   current_.to_ticks = current_.last_anchor.ticks;
@@ -125,17 +128,17 @@ void Reader::Detach() {
     current_.loss.*field.count -= earlier_loss_.*field.count;
   CountMissed();
   snapshots_.push_back(std::exchange(current_, {}));
-  recording_ = nullptr;
+  buffer_ = nullptr;
 }
 
 void Reader::DetachAndBorrow() {
-  if (recording_ == nullptr || !from_start_ || recording_->recycles()) return Detach();
-  snapshots_.push_back(RecordingView(std::exchange(recording_, nullptr)->bytes()).Borrow());
+  if (buffer_ == nullptr || !from_start_ || buffer_->recycles()) return Detach();
+  snapshots_.push_back(RecordingView(std::exchange(buffer_, nullptr)->bytes()).Borrow());
 }
 
 void Reader::GiveUp() noexcept {
   gave_up_ = true;
-  recording_ = nullptr;
+  buffer_ = nullptr;
   current_ = {};
   snapshots_.clear();
 }

@@ -1,15 +1,18 @@
 #include "profiler/control/recorder.h"
 
-#include <pthread.h>
-
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <new>
+#include <ranges>
+#include <span>
 #include <thread>
 
-#include "profiler/sources/gpu/gpu.h"
+#include "base/forks.h"
+#include "profiler/control/identity.h"
 #include "profiler/write/current_writer.h"
 #include "recording/decoder.h"
+#include "recording/header.h"
 #include "stepscope/monitoring.h"
 
 namespace stepscope::internal::profiler {
@@ -17,7 +20,7 @@ namespace {
 
 using Purpose = Reader::Purpose;
 
-// The program must go on if a copy of its events does not fit in memory.
+// The program must go on even if a copy of its events does not fit in memory.
 template <typename Action>
 void OrGiveUp(Reader& reader, const Action& action) noexcept {
   try {
@@ -27,53 +30,301 @@ void OrGiveUp(Reader& reader, const Action& action) noexcept {
   }
 }
 
-// Never destroyed; `used` keeps the pointer, for leak checkers to find.
+void StopAll(std::span<const std::unique_ptr<Source>> sources) noexcept {
+  for (const std::unique_ptr<Source>& source : std::views::reverse(sources)) source->Stop();
+}
+
+// If one throws, those before it are stopped again.
+void StartAll(const Sources& sources) {
+  std::size_t started = 0;
+  try {
+    for (; started < sources.size(); ++started) sources[started]->Start();
+  } catch (...) {
+    StopAll(std::span(sources).first(started));
+    throw;
+  }
+}
+
+SourceStatuses FlushAll(const Sources& sources) {
+  SourceStatuses statuses;
+  for (const std::unique_ptr<Source>& source : sources) source->Flush(statuses[source->id()]);
+  return statuses;
+}
+
+void AddStatuses(const SourceStatuses& statuses, Metadata& metadata) {
+  for (const auto& [id, status] : statuses) {
+    if (status != SourceStatus()) metadata.sources[id].Update(status);
+  }
+}
+
+void HideAllBut(const Sources& sources, Snapshot& snapshot) noexcept {
+  snapshot.hidden_sources.set();
+  for (const std::unique_ptr<Source>& source : sources)
+    snapshot.hidden_sources[static_cast<std::size_t>(source->id())] = false;
+}
+
+// It is never destroyed. `used` keeps the pointer, so that leak checkers find it.
 [[gnu::used]] const auto* const kDroppedMetric = new CallbackCounter(
     "/stepscope/profiler/dropped_events", "Events that recordings and their readers have lost.",
-    [] { return static_cast<double>(DroppedByWriters() + Stage::Get().missed_by_readers()); });
+    [] { return static_cast<double>(DroppedByWriters() + Recorder::Get().missed_by_readers()); });
 
-[[maybe_unused]] const Stage& made_before_any_fork = Stage::Get();
+// A fork in the middle of the first Get() would leave the child waiting for it for ever.
+[[maybe_unused]] const Recorder& recorder_made_at_load = Recorder::Get();
 
 }  // namespace
 
-Stage& Stage::Get() {
-  static Stage* const stage = [] {
-    // The parent's recordings are not the child's, and a thread that is gone may hold the mutex.
-    pthread_atfork(nullptr, nullptr, [] {
-      new (&Get()) Stage(Get().epoch_);
-      ForgetWritersAfterFork();
-    });
-    return new Stage(0);
+Recorder& Recorder::Get() {
+  static Recorder* const recorder = [] {
+    base::HandleForks(base::ForkParticipant::kRecorder,
+                      {.in_child = [] { Get().ResetInForkedChild(); }});
+    return new Recorder(0);
   }();
-  return *stage;
+  return *recorder;
 }
 
-// The one whose wishes a pool is opened for: the newest of the highest rank.
-const Reader* Stage::LeadReader() const noexcept {
-  const Reader* lead = nullptr;
-  for (const Reader* reader : readers_) {
-    const Purpose purpose = reader->wishes().purpose;
-    if (purpose != Purpose::kDump && (lead == nullptr || purpose >= lead->wishes().purpose)) {
-      lead = reader;
+// The parent's recordings are not the child's. Epochs go on counting, so that a span which the
+// child inherited belongs to none of its own. No lock is needed, as the child has one thread.
+void Recorder::ResetInForkedChild() noexcept STEPSCOPE_UNCHECKED_LOCKING {
+  new (this) Recorder(epoch_);
+  ForgetWritersAfterFork();
+}
+
+// ---- Readers ----
+
+void Recorder::Add(Reader& reader, Word since_ticks) {
+  if (reader.request().purpose != Purpose::kTrigger) StartAwaitedRecorder();
+  // Sources start first, so that the time which they take to load is no part of the trace.
+  StartAll(reader.sources());
+  try {
+    Attach(reader, since_ticks);
+  } catch (...) {
+    StopAll(reader.sources());
+    throw;
+  }
+}
+
+void Recorder::Attach(Reader& reader, Word since_ticks) {
+  const Reader::Request& request = reader.request();
+  const base::MutexLock lock(mutex_);
+  assert(std::ranges::count(readers_, &reader) == 0);
+  if (const Reader* const primary = PrimaryReader();
+      request.purpose == Purpose::kCapture && primary != nullptr &&
+      primary->request().purpose >= Purpose::kCapture) {
+    throw Error(ErrorCode::kUnavailable,
+                primary->request().purpose == Purpose::kSession
+                    ? "the profiler is busy: the program is recording a session of its own"
+                    : "the profiler is busy with another capture");
+  }
+  if (request.purpose == Purpose::kSession) ReservePool(session_pool_, request.max_bytes);
+  if (request.purpose == Purpose::kCapture || request.purpose == Purpose::kMonitor) {
+    for (Pool*& pool : capture_pools_) ReservePool(pool, request.max_bytes);
+  }
+  PublishMetadata();
+  readers_.push_back(&reader);
+  if (ring_ == nullptr && PrimaryReader() == &reader) return SwitchBuffer(nullptr);
+  TraceBuffer* const buffer = current_;
+  if (buffer == nullptr) return;
+  SetRecordedLevel(*buffer, WantedLevel());
+  OrGiveUp(reader, [&] {
+    reader.Attach(*buffer, since_ticks != 0 ? since_ticks : base::ReadTicks(buffer->tick_source()));
+  });
+  changed_.notify_all();
+}
+
+void Recorder::Remove(Reader& reader) noexcept {
+  // The trace ends now, however long its sources take to hand over what they have.
+  const Word end_tsc = base::ReadTicks(base::TickSource::kTsc);
+  const Word end_ns = base::ReadTicks(base::TickSource::kMonotonic);
+  const bool is_trigger = reader.request().purpose == Purpose::kTrigger;
+  const Sources* to_flush = &reader.sources();
+  {
+    const base::MutexLock lock(mutex_);
+    if (std::ranges::count(readers_, &reader) == 0) return;
+    // If nobody else wants later events, they must not take the room that the sources need.
+    if (readers_.size() == 1 && ring_ == nullptr) StopNewEvents();
+    if (is_trigger && ring_sources_ != nullptr) to_flush = ring_sources_;
+  }
+  StopAll(reader.sources());
+  std::optional<SourceStatuses> statuses;
+  try {
+    statuses = FlushAll(*to_flush);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the reader gives up below
+  }
+  Detach(reader);
+  if (!statuses) return reader.GiveUp();
+  if (reader.snapshots().empty()) return;
+
+  if (!is_trigger) {
+    for (Snapshot& snapshot : reader.snapshots()) {
+      const bool is_tsc = snapshot.tick_source == base::TickSource::kTsc;
+      snapshot.to_ticks = std::min(snapshot.to_ticks, is_tsc ? end_tsc : end_ns);
+      HideAllBut(reader.sources(), snapshot);
     }
   }
-  return lead;
+  OrGiveUp(reader, [&] { AddStatuses(*statuses, reader.snapshots().back().metadata); });
 }
 
-// A monitor makes do with the level that it finds, so as to change nobody's trace.
-int Stage::WantedLevel() const noexcept {
+void Recorder::Detach(Reader& reader) noexcept {
+  const base::MutexLock lock(mutex_);
+  const bool owned_the_pool = ring_ == nullptr && PrimaryReader() == &reader;
+  std::erase(readers_, &reader);
+  if (owned_the_pool) {
+    SwitchBuffer(&reader);
+  } else {
+    OrGiveUp(reader, [&] { reader.Detach(); });
+    if (current_ != nullptr) SetRecordedLevel(*current_, WantedLevel());
+  }
+  missed_by_readers_ += reader.missed();
+}
+
+Trace Recorder::Finish(Reader& reader) {
+  Remove(reader);
+  Trace trace;
+  OrGiveUp(reader, [&] { trace = Decode(std::move(reader.snapshots())); });
+  if (reader.was_lapped()) {
+    trace.notes.emplace_back(
+        "the flight recorder's ring went round before all of it was copied; a larger ring drops "
+        "less");
+  }
+  if (reader.request().purpose == Purpose::kSession) {
+    // The session's snapshot borrowed the pool's pages, so they could not be freed before.
+    const base::MutexLock lock(mutex_);
+    session_pool_->Trim(reader.gave_up() ? 0 : Pool::kWarmBytes);
+  }
+  if (reader.gave_up()) {
+    throw Error(ErrorCode::kResourceExhausted,
+                "the profiler stopped, but there is no memory for its trace; lower max_bytes");
+  }
+  return trace;
+}
+
+// ---- The ring ----
+
+void Recorder::StartRing(Ring& ring, int level, const Sources& sources) {
+  {
+    const base::MutexLock lock(mutex_);
+    assert(ring_ == nullptr);
+    PublishMetadata();
+    ring_ = &ring;
+    ring_level_ = level;
+    ring_sources_ = &sources;
+    SwitchBuffer(nullptr);
+  }
+  // Here the sources start second, because the program's first event may be waiting for the ring.
+  try {
+    StartAll(sources);
+  } catch (...) {
+    CloseRing();
+    throw;
+  }
+}
+
+void Recorder::StopRing() noexcept {
+  base::MutexLock lock(mutex_);
+  assert(ring_ != nullptr);
+  const Sources& sources = *ring_sources_;
+  lock.unlock();
+  StopAll(sources);
+  try {
+    // The file is read later, so what weakens it must be stored in it.
+    const SourceStatuses flushed = FlushAll(sources);
+    const base::MutexLock relock(mutex_);
+    Metadata last = DecodeMetadata(metadata_);
+    AddStatuses(flushed, last);
+    StoreMetadata(ring_->header(), EncodeMetadata(last));
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the ring keeps what it has
+  }
+  CloseRing();
+}
+
+void Recorder::CloseRing() noexcept {
+  const base::MutexLock lock(mutex_);
+  ring_ = nullptr;
+  ring_sources_ = nullptr;
+  SwitchBuffer(nullptr);
+  changed_.notify_all();
+}
+
+Snapshot Recorder::CopyRing(std::optional<std::int64_t> last_ns) {
+  base::MutexLock lock(mutex_);
+  assert(ring_ != nullptr);
+  const Ring& ring = *ring_;
+  const Sources& sources = *ring_sources_;
+  lock.unlock();
+  const SourceStatuses statuses = FlushAll(sources);
+  const base::ClockAnchor now = base::ReadAnchor(ring.tick_source());
+  Snapshot snapshot = RecordingView(ring.bytes()).Copy(last_ns ? ring.TicksAgo(*last_ns) : 0);
+  // The snapshot is left to end at its latest event. In a small ring, all that came before `now`
+  // may have been overwritten during the copy.
+  if (now.ticks > snapshot.last_anchor.ticks) snapshot.last_anchor = now;
+  AddStatuses(statuses, snapshot.metadata);
+  return snapshot;
+}
+
+void Recorder::PollRing(const Ring& ring) noexcept {
+  constexpr std::chrono::milliseconds kClockInterval{100};
+  // A thread at full speed writes about a byte a nanosecond, so this polls four times in each lap.
+  const std::chrono::nanoseconds read_interval{
+      std::min<std::size_t>(ring.bytes().size() / 4, 20'000'000)};
+  base::MutexLock lock(mutex_);
+  while (ring_ == &ring) {
+    ring.NoteTime();
+    for (Reader* reader : readers_) OrGiveUp(*reader, [&] { reader->Poll(); });
+    changed_.wait_for(lock, readers_.empty() ? kClockInterval : read_interval);
+  }
+}
+
+// ---- Metadata ----
+
+void Recorder::SetStatus(SourceId source, SourceStatus status) {
+  const base::MutexLock lock(mutex_);
+  statuses_[source] = std::move(status);
+  PublishMetadata();
+}
+
+void Recorder::UpdateIdentity() {
+  const base::MutexLock lock(mutex_);
+  PublishMetadata();
+}
+
+void Recorder::PublishMetadata() {
+  metadata_ = EncodeMetadata({.identity = KnownIdentity(),
+                              .process_id = ProcessId(),
+                              .parent_pid = ParentPid(),
+                              .trigger = {},
+                              .sources = statuses_});
+  if (current_ != nullptr) StoreMetadata(current_->header(), metadata_);
+}
+
+// ---- Buffers ----
+
+// The reader that a pool is opened for: of those with the highest priority, the newest.
+const Reader* Recorder::PrimaryReader() const noexcept {
+  const Reader* primary = nullptr;
+  for (const Reader* reader : readers_) {
+    const Purpose purpose = reader->request().purpose;
+    if (purpose == Purpose::kTrigger) continue;
+    if (primary == nullptr || purpose >= primary->request().purpose) primary = reader;
+  }
+  return primary;
+}
+
+// The highest level that anybody wants. A monitor's counts only if it is alone, so that watching a
+// process never changes what its traces hold.
+int Recorder::WantedLevel() const noexcept {
   int level = ring_ != nullptr ? ring_level_ : 0;
   for (const Reader* reader : readers_) {
-    if (reader->wishes().purpose >= Purpose::kCapture)
-      level = std::max(level, reader->wishes().level);
+    if (reader->request().purpose >= Purpose::kCapture)
+      level = std::max(level, reader->request().level);
   }
-  const Reader* const lead = LeadReader();
-  return level == 0 && lead != nullptr ? lead->wishes().level : level;
+  const Reader* const primary = PrimaryReader();
+  return level == 0 && primary != nullptr ? primary->request().level : level;
 }
 
-// Even beside a ring, so that nothing can fail when the threads have to move.
-void Stage::ReservePool(Pool*& pool, std::size_t max_bytes) {
-  constexpr std::size_t kSpareBytes = std::size_t{64} << 20U;  // address space for more threads
+// Makes `pool` one with address space for `max_bytes`. That is done even beside a ring, which may
+// stop at any time: see invariant 3.
+void Recorder::ReservePool(Pool*& pool, std::size_t max_bytes) {
+  constexpr std::size_t kSpareBytes = std::size_t{64} << 20U;  // This is for threads yet to come.
   // Threads that stay idle keep a table and a chunk from earlier epochs, beside the budget.
   std::size_t needed = max_bytes + (SlotCount() * 2 * Pool::kBlockBytes);
 
@@ -87,156 +338,49 @@ void Stage::ReservePool(Pool*& pool, std::size_t max_bytes) {
   pool = Pool::Create(needed);
 }
 
-void Stage::Add(Reader& reader, Word since_ticks) {
-  if (reader.wishes().purpose != Purpose::kDump) StartAwaitedRecorder();
-  GpuOptions gpu = reader.wishes().gpu;
-  if (gpu.enabled) AcquireGpu(gpu);  // first, so that loading CUPTI is no part of the trace
-  try {
-    Attach(reader, since_ticks);
-  } catch (...) {
-    gpu.grace = {};
-    gpu.synchronize = false;
-    if (gpu.enabled) ReleaseGpu(gpu);
-    throw;
-  }
-}
-
-void Stage::Attach(Reader& reader, Word since_ticks) {
-  const Purpose purpose = reader.wishes().purpose;
-  const std::scoped_lock lock(mutex_);
-  if (const Reader* const lead = LeadReader(); purpose == Purpose::kCapture && lead != nullptr &&
-                                               lead->wishes().purpose >= Purpose::kCapture) {
-    throw Error(ErrorCode::kUnavailable,
-                lead->wishes().purpose == Purpose::kSession
-                    ? "the profiler is busy: the program is recording a session of its own"
-                    : "the profiler is busy with another capture");
-  }
-  if (purpose == Purpose::kSession) ReservePool(session_pool_, reader.wishes().max_bytes);
-  if (purpose == Purpose::kCapture || purpose == Purpose::kMonitor) {
-    for (Pool*& pool : guest_pools_) ReservePool(pool, reader.wishes().max_bytes);
-  }
-  readers_.push_back(&reader);
-  if (ring_ == nullptr && LeadReader() == &reader) return Move(nullptr);
-  if (current_ == nullptr) return;
-  SetRecordedLevel(*current_, WantedLevel());
-  OrGiveUp(reader, [&] {
-    reader.Attach(*current_,
-                  since_ticks != 0 ? since_ticks : base::ReadTicks(current_->tick_source()));
-  });
-  changed_.notify_all();
-}
-
-void Stage::Remove(Reader& reader) noexcept {
-  const Reader::Wishes& wishes = reader.wishes();
-  // The device's records come later than the host's, but the trace still ends now.
-  const Word stop_tsc = base::ReadTicks(base::TickSource::kTsc);
-  const Word stop_ns = base::ReadTicks(base::TickSource::kMonotonic);
-  {
-    const std::scoped_lock lock(mutex_);
-    if (std::ranges::count(readers_, &reader) == 0) return;
-    // Or the host's later events could take the room that they need.
-    if (wishes.gpu.enabled && readers_.size() == 1 && ring_ == nullptr) StopNewEvents();
-  }
-  const bool is_dump = wishes.purpose == Purpose::kDump;
-  const std::string_view gpu_status =
-      wishes.gpu.enabled ? ReleaseGpu(wishes.gpu) : (is_dump ? FlushGpu() : "");
-  Detach(reader);
-  for (Snapshot& snapshot : reader.snapshots()) {
-    snapshot.with_devices = wishes.gpu.enabled;
-    if (!wishes.gpu.enabled) continue;
-    snapshot.to_ticks = std::min(
-        snapshot.to_ticks, snapshot.tick_source == base::TickSource::kTsc ? stop_tsc : stop_ns);
-  }
-  if (!reader.snapshots().empty())
-    OrGiveUp(reader, [&] { reader.snapshots().back().device_status += gpu_status; });
-}
-
-void Stage::Detach(Reader& reader) noexcept {
-  const std::scoped_lock lock(mutex_);
-  const bool led = ring_ == nullptr && LeadReader() == &reader;
-  std::erase(readers_, &reader);
-  if (led) {
-    Move(&reader);
-  } else {
-    OrGiveUp(reader, [&] { reader.Detach(); });
-    if (current_ != nullptr) SetRecordedLevel(*current_, WantedLevel());
-  }
-  missed_by_readers_ += reader.missed();
-}
-
-Trace Stage::Finish(Reader& reader) {
-  Remove(reader);
-  Trace trace;
-  OrGiveUp(reader, [&] { trace = Decode(std::move(reader.snapshots())); });
-  if (reader.was_lapped()) {
-    trace.notes.emplace_back(
-        "the flight recorder's ring went round before all of it was copied; a larger ring drops "
-        "less");
-  }
-  if (reader.wishes().purpose == Purpose::kSession) {
-    const std::scoped_lock lock(mutex_);
-    session_pool_->Trim(reader.gave_up() ? 0 : Pool::kWarmBytes);
-  }
-  if (reader.gave_up()) {
-    throw Error(ErrorCode::kResourceExhausted,
-                "the profiler stopped, but there is no memory for its trace; lower max_bytes");
-  }
-  return trace;
-}
-
-void Stage::SetRing(Ring& ring, int level) noexcept {
-  const std::scoped_lock lock(mutex_);
-  ring_ = &ring;
-  ring_level_ = level;
-  Move(nullptr);
-}
-
-void Stage::RemoveRing() noexcept {
-  const std::scoped_lock lock(mutex_);
-  ring_ = nullptr;
-  Move(nullptr);
-  changed_.notify_all();
-}
-
-// Opens the recording that is wanted now, if any, and sends the threads there.
-Recording* Stage::OpenNext() noexcept {
-  const Reader* const lead = LeadReader();
-  Recording* next = ring_;
+// Opens the buffer that is wanted now, if any is, and sends the threads there.
+TraceBuffer* Recorder::OpenNextBuffer() noexcept {
+  const Reader* const primary = PrimaryReader();
+  TraceBuffer* next = ring_;
   if (ring_ != nullptr) {
+    StoreMetadata(ring_->header(), metadata_);
     ring_->Open(++epoch_, base::BestTickSource());
-  } else if (lead != nullptr) {
-    Pool* const pool = lead->wishes().purpose == Purpose::kSession
+  } else if (primary != nullptr) {
+    const Reader::Request& request = primary->request();
+    Pool* const pool = request.purpose == Purpose::kSession
                            ? session_pool_
-                           : guest_pools_[guest_pools_[0] == current_ ? 1 : 0];
-    pool->Open(++epoch_, lead->bytes_left(),
-               lead->wishes().force_monotonic_clock ? base::TickSource::kMonotonic
-                                                    : base::BestTickSource());
+                           : capture_pools_[capture_pools_[0] == current_ ? 1 : 0];
+    StoreMetadata(pool->header(), metadata_);
+    pool->Open(
+        ++epoch_, primary->bytes_left(),
+        request.force_monotonic_clock ? base::TickSource::kMonotonic : base::BestTickSource());
     next = pool;
   } else {
     DisableRecording();
     return nullptr;
   }
-  next->header().SetDeviceStatus(device_status_);
-  // Late ends matter only to readers that have seen the recording before.
+  // Late ends matter only to a reader that has seen the epoch before.
   const bool continues = current_ != nullptr && !readers_.empty();
   EnableRecording(*next, epoch_, WantedLevel(), continues);
   return next;
 }
 
-// Ends the current epoch and begins the next. `leaving` has been taken off the list.
-void Stage::Move(Reader* leaving) noexcept {
-  Recording* const last = current_;
-  Recording* const next = OpenNext();
+// Ends the current epoch and begins the next. The next buffer opens first, so that there is no
+// moment in which events go nowhere. `leaving`, if not null, is a reader that has just left
+// `readers_`.
+void Recorder::SwitchBuffer(Reader* leaving) noexcept {
+  TraceBuffer* const last = current_;
+  TraceBuffer* const next = OpenNextBuffer();
   if (last != nullptr) {
-    // Lets threads finish the event that they are in, which the next recording will not have.
+    // A thread that is in the middle of an event finishes it in the old buffer, so give it time to.
     if (next != nullptr && !readers_.empty())
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     last->Close();
     for (Reader* reader : readers_) OrGiveUp(*reader, [&] { reader->Detach(); });
     if (leaving != nullptr) {
       OrGiveUp(*leaving, [&] {
-        leaving->wishes().purpose == Purpose::kSession ? leaving->DetachAndBorrow()
-                                                       : leaving->Detach();
+        leaving->request().purpose == Purpose::kSession ? leaving->DetachAndBorrow()
+                                                        : leaving->Detach();
       });
     }
     if (!last->recycles() && last != session_pool_) static_cast<Pool*>(last)->Trim(0);
@@ -244,25 +388,6 @@ void Stage::Move(Reader* leaving) noexcept {
   current_ = next;
   if (current_ == nullptr) return;
   for (Reader* reader : readers_) reader->AttachAtStart(*current_);
-}
-
-void Stage::SetDeviceStatus(std::string text) {
-  const std::scoped_lock lock(mutex_);
-  device_status_ = std::move(text);
-  if (current_ != nullptr) current_->header().SetDeviceStatus(device_status_);
-}
-
-void Stage::TendRing(const Ring& ring) noexcept {
-  constexpr std::chrono::milliseconds kClockInterval{100};
-  // Several looks in the time that one thread at full speed takes to go round.
-  const std::chrono::nanoseconds read_interval{
-      std::min<std::size_t>(ring.bytes().size() / 4, 20'000'000)};
-  std::unique_lock lock(mutex_);
-  while (ring_ == &ring) {
-    ring.NoteTime();
-    for (Reader* reader : readers_) OrGiveUp(*reader, [&] { reader->Poll(); });
-    changed_.wait_for(lock, readers_.empty() ? kClockInterval : read_interval);
-  }
 }
 
 }  // namespace stepscope::internal::profiler

@@ -1,7 +1,6 @@
 // Which flight recorder a process has: the program's own, else the environment's, else a client's.
 #include "stepscope/flight_recorder.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
@@ -9,17 +8,18 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "base/file.h"
+#include "base/forks.h"
+#include "base/mutex.h"
 #include "base/quiet_write.h"
+#include "profiler/control/identity.h"
 #include "profiler/control/recorder.h"
 #include "profiler/flight/environment.h"
 #include "profiler/flight/flight_session.h"
 #include "profiler/flight/remote.h"
-#include "profiler/sources/gpu/gpu.h"
 #include "profiler/write/current_writer.h"
 #include "recording/decoder.h"
 
@@ -35,16 +35,17 @@ void WarnUnrecorded(const std::exception& error) noexcept {
   base::Warn(lead.data(), error.what());
 }
 
-class Flights {
+class FlightController {
  public:
-  static Flights& Get() {
-    static auto* const never_destroyed = new Flights;
+  static FlightController& Get() {
+    static auto* const never_destroyed = new FlightController;
     return *never_destroyed;
   }
 
   void StartOwn(const FlightRecorderOptions& options) {
     FlightRecorderOptions checked = Checked(options);
-    const std::scoped_lock lock(copy_mutex_, mutex_);
+    const base::MutexLock no_copies(copy_mutex_);
+    const base::MutexLock lock(mutex_);
     if (own_) {
       throw Error(ErrorCode::kAlreadyExists, "this program has a flight recorder already");
     }
@@ -60,7 +61,8 @@ class Flights {
   }
 
   void StopOwn() noexcept {
-    const std::scoped_lock lock(copy_mutex_, mutex_);
+    const base::MutexLock no_copies(copy_mutex_);
+    const base::MutexLock lock(mutex_);
     SetAwaited(false);
     own_.reset();
     flight_.reset();
@@ -69,14 +71,15 @@ class Flights {
 
   void StartRemote(const FlightRecorderOptions& options) {
     StartAwaitedRecorder();
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (flight_ != nullptr) return;
-    flight_ = std::make_unique<Flight>(Checked(options), false);
+    flight_ = std::make_unique<FlightSession>(Checked(options), false);
     is_remote_ = true;
   }
 
   bool StopRemote() {
-    const std::scoped_lock lock(copy_mutex_, mutex_);
+    const base::MutexLock no_copies(copy_mutex_);
+    const base::MutexLock lock(mutex_);
     const bool was_any = flight_ != nullptr || awaited_;
     if (std::exchange(is_remote_, false)) flight_.reset();
     return was_any;
@@ -86,7 +89,7 @@ class Flights {
   template <typename Use>
   auto With(const Use& use) {
     StartAwaitedRecorder();
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (flight_ == nullptr) {
       throw Error(
           ErrorCode::kNotFound,
@@ -98,14 +101,18 @@ class Flights {
   }
 
   Snapshot Copy(std::optional<std::int64_t> last_ns) {
-    const std::scoped_lock lock(copy_mutex_);
-    return With([](const Flight& flight) { return &flight; })->Copy(last_ns);
+    const base::MutexLock lock(copy_mutex_);
+    With([](const FlightSession& /*flight*/) {});
+    return Recorder::Get().CopyRing(last_ns);
   }
 
   void Load() noexcept {
     // The child must find the options whole.
-    pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
-                   [] { Get().ResetInForkedChild(); });
+    base::HandleForks(base::ForkParticipant::kFlightRecorder,
+                      {.before = []() STEPSCOPE_UNCHECKED_LOCKING { Get().mutex_.lock(); },
+                       .in_parent = []() STEPSCOPE_UNCHECKED_LOCKING { Get().mutex_.unlock(); },
+                       .in_child = [] { Get().ResetInForkedChild(); }});
+    const base::MutexLock lock(mutex_);
     try {
       environment_ = ReadEnvironment(secure_getenv);
       if (environment_) {
@@ -125,7 +132,7 @@ class Flights {
   }
 
   // Marks the file as closed, so that an exit is not taken for a crash.
-  void Unload() noexcept {
+  void Unload() noexcept STEPSCOPE_UNCHECKED_LOCKING {
     // exit() may have been called from a signal handler, on a thread that holds the mutex.
     constexpr int kTries = 2000;
     for (int i = 0; i < kTries; ++i) {
@@ -141,22 +148,22 @@ class Flights {
   }
 
  private:
-  [[nodiscard]] const FlightRecorderOptions* Wanted() const noexcept {
+  [[nodiscard]] const FlightRecorderOptions* Wanted() const noexcept STEPSCOPE_REQUIRES(mutex_) {
     return own_ ? &*own_ : (environment_ ? &environment_->options : nullptr);
   }
 
-  [[nodiscard]] std::string directory() const {
+  [[nodiscard]] std::string directory() const STEPSCOPE_REQUIRES(mutex_) {
     return environment_ ? environment_->directory : "";
   }
 
-  [[nodiscard]] std::string ListedPath(const char* ending) const {
+  [[nodiscard]] std::string ListedPath(const char* ending) const STEPSCOPE_REQUIRES(mutex_) {
     return directory() + "/" + std::to_string(getpid()) + "-" + std::to_string(base::UnixNanos()) +
            ending;
   }
 
   // Whoever reads the directory must learn that a process is missing. A full disk has room for an
   // empty file.
-  void ListAsUnrecorded() const noexcept {
+  void ListAsUnrecorded() const noexcept STEPSCOPE_REQUIRES(mutex_) {
     try {
       if (!directory().empty()) base::WriteFile(ListedPath(".unrecorded"), {});
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the warning is all there is
@@ -164,13 +171,14 @@ class Flights {
   }
 
   // With a directory, every recording of this process can be found there.
-  void Start(FlightRecorderOptions options, bool is_forked_child) {
+  void Start(FlightRecorderOptions options, bool is_forked_child) STEPSCOPE_REQUIRES(mutex_) {
     is_remote_ = false;
+    RereadIdentity();
     const std::string listed = ListedPath(".stepscope");
     const bool only_there = !directory().empty() && options.path.empty();
     if (!directory().empty()) base::CreateDirectories(directory());
     if (only_there) options.path = listed;
-    flight_ = std::make_unique<Flight>(options, is_forked_child && !only_there);
+    flight_ = std::make_unique<FlightSession>(options, is_forked_child && !only_there);
     if (directory().empty() || only_there) return;
     std::error_code error;
     std::filesystem::create_hard_link(flight_->path(), listed, error);
@@ -179,22 +187,21 @@ class Flights {
 
   // A recorder that nobody constructed starts at the first event. So a program that only links the
   // library, such as the one that reads the last run's file, sets no file aside.
-  void SetAwaited(bool awaited) noexcept {
+  void SetAwaited(bool awaited) noexcept STEPSCOPE_REQUIRES(mutex_) {
     awaited_ = awaited;
     const FlightRecorderOptions* const options = Wanted();
     AwaitFirstEvent(awaited ? StartAtFirstEvent : nullptr,
                     awaited && options != nullptr ? options->level : 0);
   }
 
-  void FallBackOnEnvironment() noexcept {
+  void FallBackOnEnvironment() noexcept STEPSCOPE_REQUIRES(mutex_) {
     is_remote_ = false;
     if (!environment_) return;
     SetAwaited(true);
-    // Neither threads that are recording already nor the GPU's collector would ask.
-    if (running_epoch != 0 || IsGpuHeldUntilExit()) StartAwaited();
+    if (MustStartEagerly()) StartAwaited();
   }
 
-  void StartAwaited() noexcept {
+  void StartAwaited() noexcept STEPSCOPE_REQUIRES(mutex_) {
     const FlightRecorderOptions* const options = Wanted();
     if (!awaited_ || options == nullptr) return;
     try {
@@ -207,16 +214,21 @@ class Flights {
   }
 
   static void StartAtFirstEvent(bool may_wait) noexcept {
-    std::unique_lock lock(Get().mutex_, std::defer_lock);
-    if (may_wait) lock.lock();
-    if (lock || lock.try_lock()) Get().StartAwaited();
+    FlightController& self = Get();
+    if (may_wait) {
+      self.mutex_.lock();
+    } else if (!self.mutex_.try_lock()) {
+      return;
+    }
+    self.StartAwaited();
+    self.mutex_.unlock();
   }
 
-  // The stage's handler has run by now.
-  void ResetInForkedChild() noexcept {
+  // The mutex has been held since before the fork, and the Recorder has been reset by now.
+  void ResetInForkedChild() noexcept STEPSCOPE_UNCHECKED_LOCKING {
     if (flight_ != nullptr) flight_->CloseInheritedFile();
     Saver* const saver = flight_ == nullptr ? nullptr : flight_->saver();
-    new (&copy_mutex_) std::mutex;
+    new (&copy_mutex_) base::Mutex;
     inherited_ = flight_.release();  // its threads are gone, and its ring is not mapped here
     is_forked_child_ = true;
     is_remote_ = false;
@@ -227,53 +239,50 @@ class Flights {
     mutex_.unlock();
   }
 
-  // A copy holds only the first, so that fork() and Trigger() need not wait for it. Ending a flight
-  // takes both.
-  std::mutex copy_mutex_;
-  std::mutex mutex_;
-  std::optional<FlightRecorderOptions> own_;
-  std::optional<EnvironmentWishes> environment_;
-  std::unique_ptr<Flight> flight_;
-  const Flight* inherited_ = nullptr;
-  bool awaited_ = false;
-  bool is_remote_ = false;
-  bool is_forked_child_ = false;
+  // A snapshot holds only `copy_mutex_` while it copies, so that fork() and Trigger() need not wait
+  // for it. Ending a session takes both, in this order.
+  base::Mutex copy_mutex_;
+  base::Mutex mutex_;
+  std::optional<FlightRecorderOptions> own_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::optional<EnvironmentWishes> environment_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::unique_ptr<FlightSession> flight_ STEPSCOPE_GUARDED_BY(mutex_);
+  const FlightSession* inherited_ = nullptr;  // It is kept only so that leak checkers find it.
+  bool awaited_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  bool is_remote_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  bool is_forked_child_ STEPSCOPE_GUARDED_BY(mutex_) = false;
 };
 
 const struct Lifetime {
-  Lifetime() noexcept {
-    Stage::Get();  // fork handlers run in a child in the order that they were added
-    Flights::Get().Load();
-  }
+  Lifetime() noexcept { FlightController::Get().Load(); }
   Lifetime(const Lifetime&) = delete;
   Lifetime& operator=(const Lifetime&) = delete;
-  ~Lifetime() { Flights::Get().Unload(); }
+  ~Lifetime() { FlightController::Get().Unload(); }
 } kLifetime;
 
 }  // namespace
 
 void StartRemoteFlight(const FlightRecorderOptions& options) {
-  Flights::Get().StartRemote(options);
+  FlightController::Get().StartRemote(options);
 }
 
-bool StopRemoteFlight() { return Flights::Get().StopRemote(); }
+bool StopRemoteFlight() { return FlightController::Get().StopRemote(); }
 
-void CloseFlightForExit() noexcept { Flights::Get().Unload(); }
+void CloseFlightForExit() noexcept { FlightController::Get().Unload(); }
 
 Trace RecentPast(std::optional<std::int64_t> last_ns) {
-  return Decode(Flights::Get().Copy(last_ns));
+  return Decode(FlightController::Get().Copy(last_ns));
 }
 
 }  // namespace internal::profiler
 
-using internal::profiler::Flight;
-using internal::profiler::Flights;
+using internal::profiler::FlightController;
+using internal::profiler::FlightSession;
 
 FlightRecorder::FlightRecorder(const FlightRecorderOptions& options) {
-  Flights::Get().StartOwn(options);
+  FlightController::Get().StartOwn(options);
 }
 
-FlightRecorder::~FlightRecorder() { Flights::Get().StopOwn(); }
+FlightRecorder::~FlightRecorder() { FlightController::Get().StopOwn(); }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): the object stands for the recorder
 
@@ -286,7 +295,7 @@ Trace FlightRecorder::Snapshot(std::chrono::nanoseconds last) const {
 }
 
 void FlightRecorder::Trigger(std::string_view reason) const {
-  Flights::Get().With([&](Flight& flight) {
+  FlightController::Get().With([&](FlightSession& flight) {
     if (flight.saver() == nullptr) {
       throw Error(ErrorCode::kFailedPrecondition,
                   "the flight recorder has no triggers.directory to save into");
@@ -296,12 +305,13 @@ void FlightRecorder::Trigger(std::string_view reason) const {
 }
 
 FlightRecorder::Saves FlightRecorder::saves() const {
-  return Flights::Get().With(
-      [](Flight& flight) { return flight.saver() == nullptr ? Saves() : flight.saver()->saves(); });
+  return FlightController::Get().With([](FlightSession& flight) {
+    return flight.saver() == nullptr ? Saves() : flight.saver()->saves();
+  });
 }
 
 std::string FlightRecorder::path() const {
-  return Flights::Get().With([](const Flight& flight) { return flight.path(); });
+  return FlightController::Get().With([](const FlightSession& flight) { return flight.path(); });
 }
 
 // NOLINTEND(readability-convert-member-functions-to-static)

@@ -9,9 +9,7 @@
 #include "base/quiet_thread.h"
 #include "profiler/control/option_checks.h"
 #include "profiler/control/recorder.h"
-#include "profiler/sources/gpu/gpu.h"
-#include "profiler/sources/step_usage.h"
-#include "recording/view.h"
+#include "profiler/sources/built_in.h"
 
 namespace stepscope::internal::profiler {
 namespace {
@@ -57,7 +55,7 @@ FlightRecorderOptions Checked(FlightRecorderOptions options) {
           "keep_runs must be from 1 to 100");
   CheckTriggers(options.triggers);
   CheckGpuOptions(options.gpu);
-  options.bytes -= options.bytes % Recording::kHeaderBytes;
+  options.bytes -= options.bytes % 4096;  // A ring is whole pages.
   for (std::string* path : {&options.path, &options.triggers.directory}) {
     std::error_code error;
     if (!path->empty()) *path = std::filesystem::absolute(*path, error);  // the program may chdir
@@ -66,7 +64,8 @@ FlightRecorderOptions Checked(FlightRecorderOptions options) {
   return options;
 }
 
-Flight::Flight(const FlightRecorderOptions& options, bool is_forked_child) : gpu_(options.gpu) {
+FlightSession::FlightSession(const FlightRecorderOptions& options, bool is_forked_child)
+    : sources_(SourcesFor(options)) {
   const FlightTriggers& triggers = options.triggers;
   if (!triggers.directory.empty()) {
     base::CreateDirectories(triggers.directory);
@@ -79,13 +78,15 @@ Flight::Flight(const FlightRecorderOptions& options, bool is_forked_child) : gpu
   }
   if (!options.path.empty()) file_ = CreateRingFile(options, is_forked_child);
   ring_ = Ring::Create(options.bytes, file_.descriptor.get(), std::move(watches));
-  ForgetUnusedGpuStatus();
-  WantStepUsage(UsageReader::kFlightRecorder, options.step_usage);
-  Stage::Get().SetRing(*ring_, options.level);
-  if (gpu_.enabled) AcquireGpu(gpu_);
   try {
-    keeper_ =
-        base::StartQuietThread("stepscope-ring", [ring = ring_] { Stage::Get().TendRing(*ring); });
+    Recorder::Get().StartRing(*ring_, options.level, sources_);
+  } catch (...) {
+    ring_->Release();
+    throw;
+  }
+  try {
+    poller_ = base::StartQuietThread("stepscope-ring",
+                                     [ring = ring_] { Recorder::Get().PollRing(*ring); });
     if (!triggers.directory.empty()) saver_.emplace(triggers, *ring_);
   } catch (...) {
     Stop();
@@ -93,25 +94,13 @@ Flight::Flight(const FlightRecorderOptions& options, bool is_forked_child) : gpu
   }
 }
 
-Flight::~Flight() { Stop(); }
+FlightSession::~FlightSession() { Stop(); }
 
-void Flight::Stop() noexcept {
+void FlightSession::Stop() noexcept {
   saver_.reset();
-  WantStepUsage(UsageReader::kFlightRecorder, false);
-  if (gpu_.enabled) ReleaseGpu(gpu_);
-  Stage::Get().RemoveRing();
-  if (keeper_.joinable()) keeper_.join();
+  Recorder::Get().StopRing();
+  if (poller_.joinable()) poller_.join();
   ring_->Release();
-}
-
-Snapshot Flight::Copy(std::optional<std::int64_t> last_ns) const {
-  const std::string_view gpu_status = FlushGpu();
-  const base::ClockAnchor now = base::ReadAnchor(ring_->tick_source());
-  Snapshot snapshot = RecordingView(ring_->bytes()).Copy(last_ns ? ring_->TicksAgo(*last_ns) : 0);
-  // To its latest event, not to `now`: in a small ring, all before that may be gone already.
-  if (now.ticks > snapshot.last_anchor.ticks) snapshot.last_anchor = now;
-  snapshot.device_status += gpu_status;
-  return snapshot;
 }
 
 }  // namespace stepscope::internal::profiler

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <thread>
 
+#include "profiler/control/source.h"
 #include "profiler/flight/ring_file.h"
 #include "profiler/flight/saver.h"
 #include "profiler/write/ring.h"
-#include "recording/snapshot.h"
 #include "stepscope/flight_recorder.h"
 
 namespace stepscope::internal::profiler {
@@ -16,17 +15,15 @@ namespace stepscope::internal::profiler {
 /// Checks the options, and makes their paths absolute. Throws Error.
 FlightRecorderOptions Checked(FlightRecorderOptions options);
 
-/// One ring on the stage, with its file and its threads. There is one at a time.
-class Flight {
+/// One run of the flight recorder: its ring, its file, its sources and its threads. There is one at
+/// a time.
+class FlightSession {
  public:
   /// Takes checked options. Throws Error.
-  Flight(const FlightRecorderOptions& options, bool is_forked_child);
-  Flight(const Flight&) = delete;
-  Flight& operator=(const Flight&) = delete;
-  ~Flight();
-
-  /// The last `last_ns`, or all.
-  [[nodiscard]] Snapshot Copy(std::optional<std::int64_t> last_ns) const;
+  FlightSession(const FlightRecorderOptions& options, bool is_forked_child);
+  FlightSession(const FlightSession&) = delete;
+  FlightSession& operator=(const FlightSession&) = delete;
+  ~FlightSession();
 
   /// Null if the triggers have no directory.
   [[nodiscard]] Saver* saver() noexcept { return saver_ ? &*saver_ : nullptr; }
@@ -38,10 +35,10 @@ class Flight {
  private:
   void Stop() noexcept;
 
-  GpuOptions gpu_;
+  Sources sources_;
   RingFile file_;
   Ring* ring_ = nullptr;
-  std::thread keeper_;
+  std::thread poller_;
   std::optional<Saver> saver_;
 };
 

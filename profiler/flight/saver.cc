@@ -20,15 +20,15 @@ void CountOutcome(std::string_view outcome, std::size_t count = 1) {
   triggers->Cell({outcome}).IncreaseBy(static_cast<std::int64_t>(count));
 }
 
-// Keeps a reader on the stage for as long as it lives.
-class Staged {
+// Keeps a reader added to the Recorder for as long as it lives.
+class AddedReader {
  public:
-  Staged(Reader& reader, Word since_ticks) : reader_(&reader) {
-    Stage::Get().Add(reader, since_ticks);
+  AddedReader(Reader& reader, Word since_ticks) : reader_(&reader) {
+    Recorder::Get().Add(reader, since_ticks);
   }
-  Staged(const Staged&) = delete;
-  Staged& operator=(const Staged&) = delete;
-  ~Staged() { Stage::Get().Remove(*reader_); }
+  AddedReader(const AddedReader&) = delete;
+  AddedReader& operator=(const AddedReader&) = delete;
+  ~AddedReader() { Recorder::Get().Remove(*reader_); }
 
  private:
   Reader* reader_;
@@ -44,7 +44,7 @@ Saver::Saver(FlightTriggers triggers, Ring& ring)
 
 Saver::~Saver() {
   {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_all();
@@ -52,7 +52,7 @@ Saver::~Saver() {
 }
 
 void Saver::Trigger(std::string reason) {
-  std::unique_lock lock(mutex_);
+  base::MutexLock lock(mutex_);
   if (asked_) {
     lock.unlock();
     return NoteSkipped(1);
@@ -62,18 +62,18 @@ void Saver::Trigger(std::string reason) {
 }
 
 FlightRecorder::Saves Saver::saves() const {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return saves_;
 }
 
 bool Saver::is_stopping() const {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return stopping_;
 }
 
 void Saver::NoteSkipped(std::size_t count) {
   CountOutcome("skipped", count);
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   saves_.skipped += count;
 }
 
@@ -84,23 +84,23 @@ std::vector<Cause> Saver::AwaitCauses(std::optional<std::int64_t> deadline_ns) {
     const bool stopping = is_stopping();  // read first, so that the last look misses nothing
     std::vector<Cause> causes =
         detector_.Look(!deadline_ns && base::MonotonicNanos() >= ready_for_hang_ns_);
-    std::unique_lock lock(mutex_);
+    base::MutexLock lock(mutex_);
     if (asked_) causes.push_back(std::move(*asked_));
     asked_.reset();
     const std::int64_t left_ns = deadline_ns ? *deadline_ns - base::MonotonicNanos() : interval_ns;
     if (!causes.empty() || stopping || left_ns <= 0) return causes;
     wake_.wait_for(lock, std::chrono::nanoseconds(std::min(left_ns, interval_ns)),
-                   [this] { return stopping_ || asked_; });
+                   [this]() STEPSCOPE_REQUIRES(mutex_) { return stopping_ || asked_; });
   }
 }
 
 std::string Saver::Save(const Cause& cause) {
   // The past is copied at once, as the ring may go round while the time after passes.
   const std::int64_t ago_ns = base::MonotonicNanos() - cause.began_ns + triggers_.before.count();
-  Reader reader({.purpose = Reader::Purpose::kDump,
+  Reader reader({.purpose = Reader::Purpose::kTrigger,
                  .max_bytes = std::min(ring_->bytes().size(), triggers_.max_bytes / 2)});
   {
-    const Staged staged(reader, ring_->TicksAgo(ago_ns));
+    const AddedReader added(reader, ring_->TicksAgo(ago_ns));
     const std::int64_t end_ns =
         base::MonotonicNanos() + (cause.is_hang ? 0 : triggers_.after.count());
     while (base::MonotonicNanos() < end_ns && !is_stopping())
@@ -110,7 +110,7 @@ std::string Saver::Save(const Cause& cause) {
     throw Error(ErrorCode::kResourceExhausted, "there was no memory to copy the ring into");
   }
   Snapshot& snapshot = reader.snapshots().front();
-  snapshot.reason = cause.reason;
+  snapshot.metadata.trigger = cause.reason;
   std::string path = SaveTriggered(snapshot, cause.kind, triggers_);
   if (cause.step) {
     StepDurations().SetExemplar(
@@ -137,7 +137,7 @@ void Saver::Run() noexcept {
       std::string path = Save(causes.front());
       ready_ns = base::MonotonicNanos() + triggers_.cool_down.count();
       CountOutcome("saved");
-      const std::scoped_lock lock(mutex_);
+      const base::MutexLock lock(mutex_);
       saves_.files.push_back(std::move(path));
       std::error_code ignored;
       std::erase_if(saves_.files, [&](const std::string& file) {
@@ -145,7 +145,7 @@ void Saver::Run() noexcept {
       });
     } catch (const std::exception& error) {
       CountOutcome("failed");
-      const std::scoped_lock lock(mutex_);
+      const base::MutexLock lock(mutex_);
       if (++saves_.failed == 1) base::Warn("the flight recorder could not save: ", error.what());
       saves_.last_failure = error.what();
     }

@@ -3,12 +3,12 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "base/mutex.h"
 #include "profiler/flight/detector.h"
 #include "profiler/write/ring.h"
 #include "stepscope/flight_recorder.h"
@@ -46,11 +46,11 @@ class Saver {
   std::int64_t ready_ns_ = 0;
   std::int64_t ready_for_hang_ns_ = 0;
 
-  mutable std::mutex mutex_;
+  mutable base::Mutex mutex_;
   std::condition_variable wake_;
-  std::optional<Cause> asked_;
-  bool stopping_ = false;
-  FlightRecorder::Saves saves_;
+  std::optional<Cause> asked_ STEPSCOPE_GUARDED_BY(mutex_);
+  bool stopping_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  FlightRecorder::Saves saves_ STEPSCOPE_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

@@ -6,27 +6,22 @@
 
 #include "base/clock.h"
 #include "base/forks.h"
-#include "profiler/write/current_writer.h"
+#include "profiler/sources/switch_source.h"
+#include "profiler/write/step_observer.h"
 #include "trace/conventions.h"
 
 namespace stepscope::internal::profiler {
 namespace {
 
-constinit std::atomic<unsigned> readers{0};
+constinit std::atomic<int> usage_users{0};
 
-}  // namespace
+[[maybe_unused]] const bool kUsageHandlesForks = base::HandleForks(
+    base::ForkParticipant::kStepUsageSource, {.in_child = [] { usage_users = 0; }});
 
-void WantStepUsage(UsageReader reader, bool wanted) noexcept {
-  if (wanted) {
-    readers |= static_cast<unsigned>(reader);
-  } else {
-    readers &= ~static_cast<unsigned>(reader);
-  }
-}
-
+// The calling thread's totals so far, or nothing if nobody wants them.
 StepUsage ReadStepUsage() noexcept {
   rusage usage{};
-  if (readers.load(std::memory_order_relaxed) == 0 || getrusage(RUSAGE_THREAD, &usage) != 0)
+  if (usage_users.load(std::memory_order_relaxed) == 0 || getrusage(RUSAGE_THREAD, &usage) != 0)
     return {};
   // `usage` has CPU times too, but they may be a scheduler's tick behind.
   return {.measured = true,
@@ -38,12 +33,9 @@ StepUsage ReadStepUsage() noexcept {
           .major_faults = usage.ru_majflt};
 }
 
-void AddStepUsage(SpanHandle span, const StepTimer& timer) noexcept {
-  // Another thread's totals, or a forked child's, are nothing to subtract from.
-  if (timer.forks != base::ForkCount() || timer.open_steps != OpenStepsOfThisThread()) return;
+void AddUsageSince(SpanHandle span, const StepUsage& then) noexcept {
   const StepUsage now = ReadStepUsage();
   if (!now.measured) return;
-  const StepUsage& then = timer.usage;
   AddArg(span, trace::kCpuTimeKey, now.cpu_ns - then.cpu_ns);
   AddArg(span, trace::kProcessCpuTimeKey, now.process_cpu_ns - then.process_cpu_ns);
   AddArg(span, trace::kVoluntarySwitchesKey, now.voluntary_switches - then.voluntary_switches);
@@ -51,6 +43,15 @@ void AddStepUsage(SpanHandle span, const StepTimer& timer) noexcept {
          now.involuntary_switches - then.involuntary_switches);
   AddArg(span, trace::kMinorFaultsKey, now.minor_faults - then.minor_faults);
   AddArg(span, trace::kMajorFaultsKey, now.major_faults - then.major_faults);
+}
+
+constexpr StepObserver kUsageObserver = {.begin = ReadStepUsage, .end = AddUsageSince};
+
+}  // namespace
+
+std::unique_ptr<Source> MakeStepUsageSource() {
+  step_observer = &kUsageObserver;
+  return std::make_unique<SwitchSource>(SourceId::kStepUsage, usage_users);
 }
 
 }  // namespace stepscope::internal::profiler

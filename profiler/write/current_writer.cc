@@ -22,8 +22,9 @@ struct Slot {
 
 constinit base::ThreadSlots<Slot> slots;
 constinit thread_local Slot* this_thread_slot __attribute__((tls_model("initial-exec"))) = nullptr;
-std::atomic<Recording*> running_recording{nullptr};
+std::atomic<TraceBuffer*> running_buffer{nullptr};
 std::atomic<void (*)(bool) noexcept> awaited_start{nullptr};
+std::atomic<bool> starts_eagerly{false};
 std::atomic<std::uint64_t> dropped_elsewhere{0};
 
 void Slot::ThreadEnded() noexcept {
@@ -47,15 +48,15 @@ ThreadWriter* WriterOfThisThread() noexcept {
 
 }  // namespace
 
-void EnableRecording(Recording& recording, Epoch epoch, int level, bool continues) noexcept {
+void EnableRecording(TraceBuffer& buffer, Epoch epoch, int level, bool continues) noexcept {
   if (!continues) first_continued_epoch = epoch;
-  running_recording = &recording;
+  running_buffer = &buffer;
   running_epoch = epoch;
-  SetRecordedLevel(recording, level);
+  SetRecordedLevel(buffer, level);
 }
 
-void SetRecordedLevel(Recording& recording, int level) noexcept {
-  recording.header().level = static_cast<Word>(level);
+void SetRecordedLevel(TraceBuffer& buffer, int level) noexcept {
+  buffer.header().level = static_cast<Word>(level);
   recorded_level = level;
 }
 
@@ -75,6 +76,10 @@ void StartAwaitedRecorder(bool may_wait) noexcept {
   starting = false;
 }
 
+void RequireEagerStart() noexcept { starts_eagerly = true; }
+
+bool MustStartEagerly() noexcept { return starts_eagerly || running_epoch != 0; }
+
 void CountDroppedElsewhere(std::uint64_t events) noexcept { dropped_elsewhere += events; }
 
 std::uint64_t DroppedByWriters() noexcept {
@@ -92,12 +97,13 @@ void DisableRecording() noexcept {
 
 void ForgetWritersAfterFork() noexcept {
   DisableRecording();
+  starts_eagerly = false;
   slots.Forget();
   this_thread_writer = nullptr;
   this_thread_slot = nullptr;
 }
 
-Word SessionNow() noexcept { return base::ReadTicks(running_recording.load()->tick_source()); }
+Word SessionNow() noexcept { return base::ReadTicks(running_buffer.load()->tick_source()); }
 
 std::size_t SlotCount() noexcept { return slots.size(); }
 
@@ -124,18 +130,18 @@ ThreadWriter* JoinRunningSession() noexcept {
   ThreadWriter* const writer = WriterOfThisThread();
   while (true) {
     // Read after taking the slot, whose last user cannot then have seen a later epoch.
-    Recording& recording = *running_recording;
-    const Recording::Pin pin(recording);
-    const Epoch epoch = recording.open_epoch();
+    TraceBuffer& buffer = *running_buffer;
+    const TraceBuffer::Pin pin(buffer);
+    const Epoch epoch = buffer.open_epoch();
     // This thread may have stalled while the others moved on, and a ring may be opening anew.
     if (running_epoch == 0) return nullptr;
-    if (running_recording != &recording) continue;
+    if (running_buffer != &buffer) continue;
     if (epoch == 0) return nullptr;
     if (writer == nullptr) {
-      ++recording.header().loss.buffer_full;
+      ++buffer.header().loss.buffer_full;
       ++dropped_elsewhere;
     } else if (writer->epoch() != epoch) {
-      writer->Join(recording, epoch);
+      writer->Join(buffer, epoch);
     }
     return writer;
   }

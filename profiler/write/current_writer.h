@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <string_view>
 
-#include "profiler/write/buffer.h"
 #include "profiler/write/format.h"
 #include "profiler/write/thread_writer.h"
+#include "profiler/write/trace_buffer.h"
 
 #pragma GCC visibility push(hidden)
 namespace stepscope::internal::profiler {
@@ -22,24 +22,33 @@ extern constinit thread_local ThreadWriter* this_thread_writer
 /// Spans from this epoch on leave a late end if they end in a later one.
 extern std::atomic<Epoch> first_continued_epoch;
 
-/// Lets threads record events up to `level` into `recording`, which is open for `epoch`.
+/// Lets threads record events up to `level` into `buffer`, which is open for `epoch`.
 /// `continues` says whether anyone reads both it and the epoch before.
-void EnableRecording(Recording& recording, Epoch epoch, int level, bool continues) noexcept;
-void SetRecordedLevel(Recording& recording, int level) noexcept;
+void EnableRecording(TraceBuffer& buffer, Epoch epoch, int level, bool continues) noexcept;
+void SetRecordedLevel(TraceBuffer& buffer, int level) noexcept;
 
-/// Spans that are open still end, and the GPU's collector still writes.
+/// Spans that are open still end, and sources still write their records.
 void StopNewEvents() noexcept;
 void DisableRecording() noexcept;
 
-/// Has the next event of up to `level` call `start`, which is to start recording and to call this
-/// with null. If something is recording already, the next reader to come calls it.
+/// A flight recorder from the environment starts lazily. This has the next event of up to `level`
+/// call `start`, which is to start recording and then to call this with null. If something is
+/// recording already, the next reader to come calls it.
 void AwaitFirstEvent(void (*start)(bool may_wait) noexcept, int level) noexcept;
 
 /// Calls that function now, if there is one. Unless it `may_wait`, it leaves the start to another
 /// thread that is busy with it.
 void StartAwaitedRecorder(bool may_wait = true) noexcept;
 
-/// Events that threads have dropped since the process began, and those added by the second.
+/// For a source that writes records in a process which may never make an event: from now on, a
+/// recorder is to start at once and not lazily. A forked child is lazy again.
+void RequireEagerStart() noexcept;
+
+/// Whether that was called, or threads are recording already and so would not call `start`.
+bool MustStartEagerly() noexcept;
+
+/// The first gives the events that threads have dropped since the process began. That includes
+/// those that a source lost before it could write them, and told the second of.
 std::uint64_t DroppedByWriters() noexcept;
 void CountDroppedElsewhere(std::uint64_t events) noexcept;
 
@@ -71,6 +80,12 @@ inline ThreadWriter* CurrentWriter() noexcept {
     return writer;
   }
   return JoinRunningSession();
+}
+
+/// As CurrentWriter(), but it never starts a lazy recorder. A source's own thread must use this,
+/// because the thread that is starting the recorder may be waiting for it.
+inline ThreadWriter* WriterIfRecording() noexcept {
+  return running_epoch == 0 ? nullptr : CurrentWriter();
 }
 
 }  // namespace stepscope::internal::profiler

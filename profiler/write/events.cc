@@ -37,9 +37,8 @@ void WriteInstant(std::string_view name, const NamedArg* first_arg,
 }
 
 void WriteCounter(std::string_view name, const ArgValue& value) noexcept {
-  Write(KindField::Pack(RecordKind::kCounter) |
-            TypeField::Pack(static_cast<std::uint8_t>(value.stored().type)),
-        name, value.stored().bits);
+  Write(KindField::Pack(RecordKind::kCounter) | TypeField::Pack(TypeOf(value)), name,
+        value.stored().bits);
 }
 
 std::uint64_t WriteFlowBegin(std::string_view name) noexcept {

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cassert>
 #include <limits>
 #include <new>
 
@@ -29,14 +30,15 @@ Pool* Pool::Create(std::size_t capacity_bytes) {
 
 void Pool::Open(Epoch epoch, std::size_t max_bytes, base::TickSource tick_source) noexcept {
   blocks_left_ = static_cast<std::int64_t>(BlocksWithin(max_bytes));
-  Recording::Open(epoch, tick_source);
+  TraceBuffer::Open(epoch, tick_source);
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the blocks
 void Pool::Trim(std::size_t keep_bytes) noexcept {
+  assert(open_epoch() == 0);
   const std::size_t end = header().blocks_in_use;
   for (std::size_t first = BlocksWithin(keep_bytes); first < end;) {
-    // A little at a time: other threads' page faults may wait for each call.
+    // Each call frees only a little, because other threads' page faults may have to wait for it.
     constexpr std::size_t kMostBlocks = 16;
     std::size_t last = first;
     while (last < end && last - first < kMostBlocks &&

@@ -4,13 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "profiler/write/buffer.h"
+#include "profiler/write/trace_buffer.h"
 
 namespace stepscope::internal::profiler {
 
-/// A recording that keeps all it has, and drops what comes once it is full. One Pool serves epoch
+/// A buffer that keeps all it has, and drops what comes once it is full. One Pool serves epoch
 /// after epoch, so that its pages stay warm.
-class Pool final : public Recording {
+class Pool final : public TraceBuffer {
  public:
   static constexpr std::size_t kBlockBytes = std::size_t{64} << 10U;
 
@@ -41,7 +41,7 @@ class Pool final : public Recording {
   static constexpr std::size_t kBlocksOffset = std::size_t{256} << 10U;
   static_assert(kBlocksOffset / sizeof(Word) <= kInChunk && kBlockBytes / sizeof(Word) <= kInChunk);
 
-  explicit Pool(std::span<std::byte> bytes) : Recording(bytes, kBlocksOffset, kBlockBytes) {}
+  explicit Pool(std::span<std::byte> bytes) : TraceBuffer(bytes, kBlocksOffset, kBlockBytes) {}
 
   std::atomic<std::int64_t> blocks_left_{0};
 };

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <cerrno>
 #include <chrono>
 #include <thread>
@@ -18,11 +19,17 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// About a thousand blocks, so that hundreds of threads can each hold a table and a chunk.
+// Running threads are guaranteed a quarter of the blocks between them, and ended ones an eighth.
+constexpr std::int64_t kRunningShareDivisor = 4;
+constexpr std::int64_t kEndedShareDivisor = 8;
+
+// A ring has about a thousand blocks, so that hundreds of threads can each hold a table and a
+// chunk.
 std::size_t BlockBytesFor(std::size_t ring_bytes) {
   return std::clamp<std::size_t>(std::bit_floor(ring_bytes / 1024), 4U << 10U, 64U << 10U);
 }
 
+// The header and the literal names take at most a sixteenth of the ring.
 std::size_t BlocksOffsetFor(std::size_t ring_bytes) {
   return std::min<std::size_t>(std::bit_floor(ring_bytes / 16), 256U << 10U);
 }
@@ -46,10 +53,10 @@ Ring* Ring::Create(std::size_t bytes, int descriptor, std::vector<SpanWatch> wat
 }
 
 Ring::Ring(std::span<std::byte> bytes)
-    : Recording(bytes, BlocksOffsetFor(bytes.size()), BlockBytesFor(bytes.size())) {}
+    : TraceBuffer(bytes, BlocksOffsetFor(bytes.size()), BlockBytesFor(bytes.size())) {}
 
-// The kernel swaps the pages in one step. It is called directly, because ThreadSanitizer would take
-// mmap() for a plain write that races with late threads.
+// Replaces all the ring's pages in one step. It makes the system call itself, because
+// ThreadSanitizer takes mmap() for a plain write, which would race with a thread in mid-write.
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the blocks
 int Ring::Map(int descriptor) noexcept {
   const bool is_file = descriptor >= 0;
@@ -63,7 +70,8 @@ int Ring::Map(int descriptor) noexcept {
   return 0;
 }
 
-// Lanes hold at most three quarters of the blocks and deep nests an eighth, so the rest can turn.
+// A lane pins two blocks, a table and an active chunk. With these limits the lanes pin at most
+// three quarters of the ring and further tables an eighth, so an eighth is always left to reuse.
 void Ring::Renew(int descriptor, std::vector<SpanWatch> watches) {
   links_ = std::vector<Links>(BlocksWithin(bytes().size()));
   queues_ = std::vector<Queue>(std::min<std::size_t>(links_.size() * 3 / 8, 16'384));
@@ -73,7 +81,7 @@ void Ring::Renew(int descriptor, std::vector<SpanWatch> watches) {
   spare_tables_ = static_cast<std::int64_t>(links_.size() / 8);
   watches_ = std::move(watches);
   if (const int error_number = Map(descriptor); error_number != 0) {
-    Release();  // the failure may have left a hole
+    Release();  // The failed call may have unmapped the old pages.
     throw base::SystemError("cannot map the flight recorder's ring", error_number);
   }
   is_released_ = false;
@@ -81,7 +89,7 @@ void Ring::Renew(int descriptor, std::vector<SpanWatch> watches) {
 }
 
 void Ring::Open(Epoch epoch, base::TickSource tick_source) noexcept {
-  Recording::Open(epoch, tick_source);
+  TraceBuffer::Open(epoch, tick_source);
   std::this_thread::sleep_for(std::chrono::milliseconds(1));
   NoteTime();
   for (SpanWatch& watch : watches_) {
@@ -91,7 +99,8 @@ void Ring::Open(Epoch epoch, base::TickSource tick_source) noexcept {
 }
 
 void Ring::Release() noexcept {
-  Map(-1);  // if it fails, the old pages stay
+  assert(open_epoch() == 0);
+  Map(-1);  // If this fails the old pages stay, which does no harm.
   is_released_ = true;
 }
 
@@ -126,6 +135,7 @@ std::optional<Lane> Ring::TakeLane(std::uint32_t /*slot*/) noexcept {
 }
 
 bool Ring::ReturnLane(const Lane& lane) noexcept {
+  assert(lane.number < queues_.size() && queues_[lane.number].taken);
   lanes_[lane.number] = lane;
   Queue& queue = queues_[lane.number];
   queue.has_table = lane.tables[0] != nullptr;
@@ -134,6 +144,7 @@ bool Ring::ReturnLane(const Lane& lane) noexcept {
   return true;
 }
 
+// A lane's first table is always granted. Those for deeper nesting come out of a shared allowance.
 BlockHeader* Ring::ClaimTable(Epoch epoch, std::size_t place_in_lane) noexcept {
   if (place_in_lane == 0) return ClaimChunk(epoch);
   BlockHeader* const table = --spare_tables_ >= 0 ? ClaimChunk(epoch) : nullptr;
@@ -141,6 +152,7 @@ BlockHeader* Ring::ClaimTable(Epoch epoch, std::size_t place_in_lane) noexcept {
   return table;
 }
 
+// Blocks that were never used go first. After that, every new chunk is somebody's old one.
 BlockHeader* Ring::ClaimChunk(Epoch epoch) noexcept {
   if (const std::optional<std::size_t> index = NextUntried(epoch)) {
     Expose(*index);
@@ -158,8 +170,10 @@ BlockHeader* Ring::ClaimChunk(Epoch epoch) noexcept {
   return nullptr;
 }
 
-// One with a table that nobody uses; else the oldest of those that have more than their share; else
-// the longest.
+// Chooses the queue that gives up a block. In order of preference:
+// 1. An ended thread's lane that still has a table, since a table with no thread holds nothing.
+// 2. Of the lanes that hold more than their even share, the one whose oldest chunk is oldest.
+// 3. The lane with the most chunks, if every lane is within its share.
 Ring::Queue* Ring::ChooseQueue() noexcept {
   const std::span<Queue> queues = std::span(queues_).first(lanes_used_.load(kRelaxed));
   std::int64_t running = 0;
@@ -175,10 +189,10 @@ Ring::Queue* Ring::ChooseQueue() noexcept {
   }
   const auto blocks = static_cast<std::int64_t>(links_.size());
   const std::int64_t running_share =
-      std::max<std::int64_t>(blocks / 4 / std::max<std::int64_t>(running, 1), 1);
-  const std::int64_t ended_share = blocks / 8 / std::max<std::int64_t>(ended, 1);
+      std::max<std::int64_t>(blocks / kRunningShareDivisor / std::max<std::int64_t>(running, 1), 1);
+  const std::int64_t ended_share = blocks / kEndedShareDivisor / std::max<std::int64_t>(ended, 1);
   Queue* chosen = nullptr;
-  std::pair<std::int64_t, Word> best;  // the lowest wins
+  std::pair<std::int64_t, Word> best;  // The lowest wins.
   for (Queue& queue : queues) {
     const bool is_running = queue.taken.load(kRelaxed);
     const std::int64_t sealed = queue.sealed;
@@ -186,17 +200,17 @@ Ring::Queue* Ring::ChooseQueue() noexcept {
     if (sealed > 0) since = OldestSealedAt(queue);
     if (since == 0) continue;
     const bool is_over = is_running ? sealed > running_share : sealed + 1 > ended_share;
-    const std::pair rank(is_over ? -blocks : -sealed, since);
-    if (chosen == nullptr || rank < best) {
+    const std::pair order(is_over ? -blocks : -sealed, since);
+    if (chosen == nullptr || order < best) {
       chosen = &queue;
-      best = rank;
+      best = order;
     }
   }
   return chosen;
 }
 
-// 0 if none is sealed. A chunk that has just been taken has no next either, and must not make the
-// rest of its queue look empty.
+// When the queue's oldest chunk was sealed, or 0 if it has no sealed chunk. A chunk that another
+// thread has just removed has no `next` either, so the front is read again before it is believed.
 Word Ring::OldestSealedAt(const Queue& queue) const noexcept {
   for (Word link = queue.oldest; link != 0;) {
     const Links& oldest = links_[LinkIndexField::Of(link) - 1];
@@ -208,7 +222,9 @@ Word Ring::OldestSealedAt(const Queue& queue) const noexcept {
   return 0;
 }
 
-// Its tables first, and its last chunk once there is no other.
+// Takes a block from the lane of a thread that has ended. It takes a table while the lane has one,
+// and then the active chunk, if that is the only chunk left. No chunk then counts the lane's
+// events, so the header does.
 BlockHeader* Ring::TakeFromEnded(Queue& queue) noexcept {
   if (queue.taken.exchange(true)) return nullptr;
   Lane& lane = lanes_[static_cast<std::size_t>(&queue - queues_.data())];
@@ -228,18 +244,19 @@ BlockHeader* Ring::TakeFromEnded(Queue& queue) noexcept {
   return block;
 }
 
+// Removes the front of a queue. Returns null if it is not sealed, or another thread got it first.
 BlockHeader* Ring::TakeOldest(Queue& queue, Epoch epoch) noexcept {
   Word link = queue.oldest;
   if (link == 0) return nullptr;
   const std::size_t index = LinkIndexField::Of(link) - 1;
   const Word next = links_[index].next;
   if (next == 0) return nullptr;
-  // Every contender hides the chunk before it leaves the queue. Whichever thread then stalls or is
-  // killed, no reader finds it with the chunk after it already gone.
+  // Every thread that competes for the chunk tries to mark it, and only one need succeed. That
+  // keeps invariant 5 whichever of them stalls or is killed between the two steps.
   BlockHeader* const block = BlockAt(index);
-  const Word life = EpochField::Pack(epoch) | (link & GenerationField::kMask);
-  Word sealed = WithUse(life, BlockUse::kSealedChunk);
-  block->state.compare_exchange_strong(sealed, WithUse(life, BlockUse::kClaimed));
+  const Word this_use = EpochField::Pack(epoch) | (link & GenerationField::kMask);
+  Word sealed = WithUse(this_use, BlockUse::kSealedChunk);
+  block->state.compare_exchange_strong(sealed, WithUse(this_use, BlockUse::kClaimed));
   if (!queue.oldest.compare_exchange_strong(link, next)) return nullptr;
   --queue.sealed;
   links_[index].next = 0;
@@ -247,12 +264,13 @@ BlockHeader* Ring::TakeOldest(Queue& queue, Epoch epoch) noexcept {
 }
 
 void Ring::NoteChunk(const BlockHeader* sealed, const BlockHeader& chunk) noexcept {
-  if (!IsOpen(EpochField::Of(chunk.state))) return;  // the blocks may be zeros by now
+  if (!IsOpen(EpochField::Of(chunk.state))) return;  // The ring may have been released.
   Queue& queue = queues_[chunk.lane];
   const Word link =
       LinkIndexField::Pack(IndexOf(&chunk) + 1) | (chunk.state & GenerationField::kMask);
   if (sealed == nullptr) {
     queue.oldest = link;
+    // The lane has a chunk again, which counts the earlier events in the header's place.
     header().overwritten_lanes -= chunk.events_before;
     return;
   }

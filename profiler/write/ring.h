@@ -6,38 +6,57 @@
 #include <string>
 #include <vector>
 
-#include "profiler/write/buffer.h"
+#include "profiler/write/trace_buffer.h"
 
 namespace stepscope::internal::profiler {
 
-/// A recording of one epoch that, once full, uses its oldest chunks again.
+/// The flight recorder's buffer. It serves one epoch and, once it is full, reuses its oldest
+/// chunks.
 ///
-/// Each lane's chunks form a queue, and only a queue's oldest is ever taken, so what a lane has is
-/// always its latest events without a gap. A quarter of the ring is shared out evenly among running
-/// threads, and an eighth among ended ones: a lane with no more than its share is passed over,
-/// however old its chunks are.
-class Ring final : public Recording {
+/// Reusing simply the oldest chunk of all would let one busy thread erase the history of the quiet
+/// ones. So each lane's chunks form a queue, and a thread that needs a chunk chooses a queue to
+/// take it from: see ChooseQueue(). No thread ever waits for another.
+///
+/// Invariants:
+/// 1. A queue runs from `oldest` along the `next` links to the lane's active chunk. Only the thread
+///    that has the lane appends to it, and any thread may remove from its front.
+/// 2. A chunk is removed only from the front, so a lane always holds its latest events with no gap.
+/// 3. A running thread's active chunk has no `next`, and a chunk with no `next` is removed only by
+///    a thread that has taken the lane. So no block is taken from the thread that is writing to it.
+/// 4. A link holds the block's generation, so the compare-and-swap that removes a chunk fails if
+/// the
+///    block has been reused meanwhile (the ABA problem).
+/// 5. A chunk is marked as claimed before it leaves its queue. So a reader, even of a killed
+///    process, never finds a chunk whose successor is gone.
+/// 6. `taken` is a try-lock on the lane's element of `lanes_`. A running thread holds its own for
+///    life, and a thread that takes an ended lane's blocks holds it for that moment.
+///
+/// Atomics are sequentially consistent, except for the relaxed ones, which only guide the choice of
+/// a queue: a stale value there makes a choice less fair, and never unsafe.
+class Ring final : public TraceBuffer {
  public:
-  /// A span's name, how long it may last, and the last time that one lasted longer.
+  /// Watches for spans of one name that last longer than a limit, and keeps the latest that did.
   struct SpanWatch {
     std::string name;
     std::int64_t limit_ns = 0;
     Word limit_ticks = 0;
     std::atomic<Word> start{0};
-    std::atomic<Word> ticks{0};  ///< 0 until one has; whoever reads it puts it back to 0.
+    std::atomic<Word> ticks{0};  ///< Its duration, or 0 for none. Whoever reads it resets it.
   };
 
   /// Maps `bytes` of the file, whose space must be reserved, or with -1 anonymous memory. Throws
   /// Error. `watches` have names and limits. For one thread at a time.
   ///
-  /// No ring is ever freed, so it is a released one of this size if no thread still has that
-  /// pinned.
+  /// No ring is ever freed. To bound the address space, this reuses a released ring of the same
+  /// size if no thread has it pinned.
   static Ring* Create(std::size_t bytes, int descriptor, std::vector<SpanWatch> watches);
 
-  /// Takes a millisecond, to learn the rate of the ticks in case the process dies at once.
+  /// This takes a millisecond: it stores two clock anchors, so that the rate of the ticks is known
+  /// even if the process dies at once.
   void Open(Epoch epoch, base::TickSource tick_source) noexcept;
 
-  /// After Close(): lets go of the file or memory, and leaves zeros for threads that are late.
+  /// Lets go of the file or memory, after Close(). It maps zeros in their place, for any thread
+  /// that is still in the middle of a write.
   void Release() noexcept;
 
   [[nodiscard]] std::int64_t ToNanos(Word ticks) const noexcept;
@@ -56,20 +75,21 @@ class Ring final : public Recording {
   void NoteLongSpan(std::string_view name, Word start, Word end) noexcept override;
 
  private:
-  // A link names one life of one block, so that a stale link matches nothing. 0 is none.
-  using LinkIndexField = Field<std::size_t, 32, 32>;  // plus one; beside a GenerationField
+  // A link is a block's index plus one, beside its GenerationField. The link 0 is none.
+  using LinkIndexField = Field<std::size_t, 32, 32>;
 
+  // One lane's chunks. Each queue has a cache line of its own.
   struct alignas(64) Queue {
     std::atomic<Word> oldest{0};
-    std::atomic<std::int64_t> sealed{0};
-    std::atomic<bool> taken{
-        false};  // by a thread, or for a moment by whoever takes its last blocks
-    // What a lane that is not taken still holds.
+    std::atomic<std::int64_t> sealed{0};  // How many of its chunks are sealed.
+    std::atomic<bool> taken{false};
+    // These two say what the lane of an ended thread still holds.
     std::atomic<bool> has_table{false};
-    std::atomic<Word> ended_at{0};  // 0 once its last chunk has gone
+    std::atomic<Word> ended_at{0};  // It is 0 once the last chunk has gone.
   };
 
-  // Beside the blocks, where choosing one does not fetch a line of each.
+  // There is one for each block. They are kept apart from the blocks, so that choosing a queue
+  // reads a few cache lines and not a page of every candidate.
   struct Links {
     std::atomic<Word> next{0};
     std::atomic<Word> sealed_at{0};
@@ -89,12 +109,12 @@ class Ring final : public Recording {
 
   std::vector<Links> links_;
   std::vector<Queue> queues_;
-  std::vector<Lane> lanes_;  // each is for whoever has taken its queue
-  std::atomic<std::size_t> lanes_used_{0};
-  std::atomic<std::int64_t> spare_tables_{0};
+  std::vector<Lane> lanes_;                    // It has the same indices as `queues_`.
+  std::atomic<std::size_t> lanes_used_{0};     // No lane at or past this index was ever taken.
+  std::atomic<std::int64_t> spare_tables_{0};  // How many more tables deep nesting may take.
   std::vector<SpanWatch> watches_;
   bool is_released_ = true;
-  Ring* earlier_ = nullptr;  // a list of all
+  Ring* earlier_ = nullptr;  // All rings of the process form a list.
 };
 
 }  // namespace stepscope::internal::profiler

@@ -16,10 +16,11 @@ ThreadWriter* OwningWriter(SpanHandle span) noexcept {
   return writer != nullptr && writer->owner() == span.owner ? writer : nullptr;
 }
 
-// Tells CUPTI of a span that has just begun, if a GPU is being traced.
+// Tells the observer, if there is one, of a span that has just begun.
 SpanHandle Announced(ThreadWriter& writer, SpanHandle span) noexcept {
-  const SpanHooks* const hooks = span_hooks.load(std::memory_order_acquire);
-  if (hooks != nullptr && span.entry != nullptr && writer.span_stack().Push(*hooks, *span.entry)) {
+  const SpanObserver* const observer = span_observer.load(std::memory_order_acquire);
+  if (observer != nullptr && span.entry != nullptr &&
+      writer.span_stack().Push(*observer, *span.entry)) {
     span.owner |= kOnSpanStack;
   }
   return span;
@@ -31,7 +32,8 @@ SpanHandle Announced(ThreadWriter& writer, SpanHandle span) noexcept {
   return writer == nullptr ? SpanHandle{} : Announced(*writer, writer->OpenLiteral(site, name));
 }
 
-// For a span of an earlier epoch, whose entry is no longer ours. Null if no reader has seen both.
+// The writer for the late end or late argument of a span from an earlier epoch. It is null if no
+// reader has followed the threads from that epoch to this one.
 ThreadWriter* WriterForLateEvent(SpanHandle span) noexcept {
   return running_epoch == 0 || EpochField::Of(span.owner) < first_continued_epoch ? nullptr
                                                                                   : CurrentWriter();
@@ -42,7 +44,7 @@ Word LateId(SpanHandle span) noexcept { return LateEndId(EpochField::Of(span.own
 [[gnu::noinline]] void EndSpanSlowly(SpanHandle span) noexcept {
   const bool announced = (span.owner & kOnSpanStack) != 0;
   span.owner &= ~kOnSpanStack;
-  // CUPTI's stack is the thread's, and is popped even after recording has stopped.
+  // The observer's stack belongs to the thread, and so is popped even after recording has stopped.
   ThreadWriter* const own = this_thread_writer;
   if (announced && own != nullptr && SerialField::Of(own->owner()) == SerialField::Of(span.owner)) {
     own->span_stack().Remove(span.entry);
@@ -63,7 +65,7 @@ Word LateId(SpanHandle span) noexcept { return LateEndId(EpochField::Of(span.own
 SpanHandle BeginLiteralSpan(CallSite& site, std::string_view name) noexcept {
   ThreadWriter* const writer = this_thread_writer;
   if (writer == nullptr || !IsInSession(*writer) ||
-      span_hooks.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      span_observer.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
     return BeginLiteralSpanSlowly(site, name);
   }
   return writer->OpenLiteral(site, name);

@@ -1,3 +1,4 @@
+// Lets a source follow which span each thread is in, as CUPTI must to tie a kernel to its span.
 #pragma once
 
 #include <array>
@@ -8,26 +9,28 @@
 
 namespace stepscope::internal::profiler {
 
-/// How CUPTI is told which span a thread is in. A span's id is its start, which with its thread is
-/// never used again.
-struct SpanHooks {
+/// Keeps a stack of spans for each thread. Both are called on the span's own thread. A span's id is
+/// its start, which no other span of that thread has. `push` may refuse a span.
+struct SpanObserver {
   bool (*push)(Word id) noexcept;
   void (*pop)() noexcept;
 };
 
-/// Null unless a GPU is being traced.
-[[gnu::visibility("hidden")]] inline constinit std::atomic<const SpanHooks*> span_hooks{nullptr};
+/// While this is not null, spans take the slow path. An observer must never be destroyed.
+[[gnu::visibility("hidden")]] inline constinit std::atomic<const SpanObserver*> span_observer{
+    nullptr};
 
-/// Set in a SpanHandle's owner. It then matches no writer, and so ends by the slow path.
+/// This bit is set in the owner of a span that was pushed. The owner then matches no writer, so the
+/// span ends by the slow path, and the fast path needs no test of its own.
 inline constexpr Word kOnSpanStack = Word{1} << 31U;
 
-/// One thread's copy of its stack in CUPTI, which can be popped only from the top, while spans may
-/// end in any order and on any thread.
+/// One thread's copy of its stack in the observer. That can be popped only from the top, while
+/// spans may end in any order and on any thread.
 class SpanStack {
  public:
   /// Whether the span must be passed to Remove() when it ends on this thread.
-  bool Push(const SpanHooks& hooks, const OpenSpan& entry) noexcept {
-    hooks_ = &hooks;
+  bool Push(const SpanObserver& observer, const OpenSpan& entry) noexcept {
+    observer_ = &observer;
     while (size_ > 0 && !IsOpen(items_[size_ - 1])) PopTop();
     return PushItem({.entry = &entry, .start = entry.start});
   }
@@ -43,7 +46,7 @@ class SpanStack {
     }
   }
 
-  /// For a thread that has ended.
+  /// Drops the stack of a thread that has ended.
   void Forget() noexcept { size_ = 0; }
 
  private:
@@ -57,17 +60,17 @@ class SpanStack {
   }
 
   bool PushItem(Item item) noexcept {
-    if (size_ == items_.size() || !hooks_->push(item.start)) return false;
+    if (size_ == items_.size() || !observer_->push(item.start)) return false;
     items_[size_++] = item;
     return true;
   }
 
   void PopTop() noexcept {
-    hooks_->pop();
+    observer_->pop();
     --size_;
   }
 
-  const SpanHooks* hooks_ = nullptr;
+  const SpanObserver* observer_ = nullptr;
   std::size_t size_ = 0;
   std::array<Item, 128> items_{};
 };

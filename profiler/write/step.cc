@@ -5,9 +5,9 @@
 #include "base/forks.h"
 #include "base/text.h"
 #include "monitoring/metric.h"
-#include "profiler/sources/step_usage.h"
 #include "profiler/write/current_writer.h"
 #include "profiler/write/step_feed.h"
+#include "profiler/write/step_observer.h"
 #include "stepscope/span.h"
 
 namespace stepscope {
@@ -66,14 +66,24 @@ StepTimer StartStepTimer(std::string_view name, std::int64_t number) noexcept {
   if (timer.open_steps != nullptr) ++*timer.open_steps;
   timer.number = number;
   timer.forks = base::ForkCount();
-  timer.usage = ReadStepUsage();
+  if (const StepObserver* const observer = step_observer.load(std::memory_order_acquire))
+    timer.usage = observer->begin();
   timer.start_ns = base::MonotonicNanos();
   return timer;
 }
 
+void AddStepUsage(SpanHandle span, const StepTimer& timer) noexcept {
+  // Another thread's totals, or a forked child's, are nothing to subtract from.
+  if (timer.forks != base::ForkCount() || timer.open_steps != OpenStepsOfThisThread()) return;
+  step_observer.load()->end(span, timer.usage);
+}
+
 void StopStepTimer(const StepTimer& timer) noexcept {
-  if (timer.forks != base::ForkCount()) return;  // the parent's step
-  const std::int64_t end_ns = base::MonotonicNanos();
+  StopStepTimerAt(timer, base::MonotonicNanos());
+}
+
+void StopStepTimerAt(const StepTimer& timer, std::int64_t end_ns) noexcept {
+  if (timer.forks != base::ForkCount()) return;  // The step is the parent's.
   const std::int64_t duration_ns = end_ns - timer.start_ns;
   static_cast<const SamplerCell*>(timer.series->cell)->Add(static_cast<double>(duration_ns) / 1e9);
   FeedStep({.name = timer.series->labels.data(),

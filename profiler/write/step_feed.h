@@ -7,6 +7,7 @@
 
 #include "stepscope/api.h"
 #include "stepscope/monitoring.h"
+#include "stepscope/span.h"
 
 namespace stepscope::internal::profiler {
 
@@ -16,6 +17,9 @@ struct FinishedStep {
   std::int64_t end_ns = 0;  ///< By MonotonicNanos().
   std::int64_t duration_ns = 0;
 };
+
+/// Does the work of StopStepTimer(), for a step that ended at `end_ns` by MonotonicNanos().
+void StopStepTimerAt(const StepTimer& timer, std::int64_t end_ns) noexcept;
 
 /// Lock-free, and a single load while nobody watches.
 void FeedStep(const FinishedStep& step) noexcept;

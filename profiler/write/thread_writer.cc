@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 #include <utility>
 
@@ -22,17 +23,18 @@ std::atomic<std::uint64_t> foreign_ends{0};
 
 // ---- Epochs and threads ----
 
-void ThreadWriter::Join(Recording& recording, Epoch epoch) noexcept {
+void ThreadWriter::Join(TraceBuffer& buffer, Epoch epoch) noexcept {
+  assert(epoch != 0);
   LeaveLane();
-  pin_ = Recording::Pin(recording);
-  recording_ = &recording;
-  recording_serial_ = recording.serial();
-  base_ = recording.bytes().data();
-  tick_source_ = recording.tick_source();
-  short_span_ticks_ = std::min(DurationField::kMax, recording.long_span_ticks());
-  max_text_bytes_ = recording.max_text_bytes();
-  entries_per_table_ = (recording.block_bytes() / sizeof(OpenSpan)) - 1;
-  loss_ = &recording.header().loss;
+  pin_ = TraceBuffer::Pin(buffer);
+  buffer_ = &buffer;
+  buffer_serial_ = buffer.serial();
+  base_ = buffer.bytes().data();
+  tick_source_ = buffer.tick_source();
+  short_span_ticks_ = std::min(DurationField::kMax, buffer.long_span_ticks());
+  max_text_bytes_ = buffer.max_text_bytes();
+  entries_per_table_ = (buffer.block_bytes() / sizeof(OpenSpan)) - 1;
+  loss_ = &buffer.header().loss;
   TakeOwnership(epoch);
   EnterLane();
 }
@@ -74,7 +76,7 @@ void ThreadWriter::EndThread() noexcept {
       lane_.next_sequence = lane_.chunk->sequence + 1;
       lane_.events = lane_.chunk->events_before + out_.events();
     }
-    if (!recording_->ReturnLane(lane_)) return;
+    if (!buffer_->ReturnLane(lane_)) return;
   }
   has_lane_ = false;
   owner_ = kNoOwner;  // the next thread joins anew
@@ -109,11 +111,11 @@ bool ThreadWriter::AppendThreadRecord() noexcept {
 
 SpanHandle ThreadWriter::OpenLiteralSlowly(CallSite& site, std::string_view name) noexcept {
   Word cached = site.cached_name.load(std::memory_order_acquire);
-  if (CachedRecordingField::Of(cached) != recording_serial_) {
+  if (CachedBufferField::Of(cached) != buffer_serial_) {
     // Sessions and captures have pools of their own, and a site remembers only the latest.
-    const std::optional<NameRef> added = recording_->AddLiteral(name, /*may_be_there=*/cached != 0);
+    const std::optional<NameRef> added = buffer_->AddLiteral(name, /*may_be_there=*/cached != 0);
     if (!added) return Open(RecordKind::kSpan, name);
-    cached = CachedRecordingField::Pack(recording_serial_) | CachedNameField::Pack(*added);
+    cached = CachedBufferField::Pack(buffer_serial_) | CachedNameField::Pack(*added);
     site.cached_name.store(cached, std::memory_order_release);
   }
   if (free_entry_ == 0 && !FindFreeEntry()) return {};
@@ -148,11 +150,11 @@ void ThreadWriter::CloseSlowly(OpenSpan& entry, Word end) noexcept {
     head = (head & ~NameField::kMask) | NameField::Pack(DefineNameAgain(entry));
   }
 
-  if (end > start && end - start > recording_->long_span_ticks()) {
+  if (end > start && end - start > buffer_->long_span_ticks()) {
     const NameRef name = NameField::Of(head);
-    recording_->NoteLongSpan(in_chunk ? TextOfRecord(ChunkWriter::TextRecord(out_.chunk(), name))
-                                      : recording_->LiteralAt(name),
-                             start, end);
+    buffer_->NoteLongSpan(in_chunk ? TextOfRecord(ChunkWriter::TextRecord(out_.chunk(), name))
+                                   : buffer_->LiteralAt(name),
+                          start, end);
   }
 
   if (KindField::Of(head) == RecordKind::kInstant) {
@@ -166,12 +168,13 @@ void ThreadWriter::CloseSlowly(OpenSpan& entry, Word end) noexcept {
   entry.end.store(kStillOpen | owner_, std::memory_order_release);
 }
 
-// For a run-time name that was defined in an earlier chunk, which has it whole unless it is gone.
+// Defines a span's run-time name in the current chunk, when the span began in an earlier one. The
+// entry has the start of the name. The rest is copied from the earlier chunk, unless that is gone.
 NameRef ThreadWriter::DefineNameAgain(const OpenSpan& entry) noexcept {
   const OwnName own(entry);
   if (!own.is_cut()) return out_.Define(own.text());
   const Word name_home = entry.name_home;
-  const BlockHeader* const home = recording_->BlockAt(HomeBlockField::Of(name_home));
+  const BlockHeader* const home = buffer_->BlockAt(HomeBlockField::Of(name_home));
   const Word state = home->state;
   if (EpochField::Of(state) == epoch() && UseField::Of(state) == BlockUse::kSealedChunk &&
       home->lane == out_.chunk()->lane &&
@@ -185,7 +188,7 @@ NameRef ThreadWriter::DefineNameAgain(const OpenSpan& entry) noexcept {
 }
 
 void ThreadWriter::CloseElsewhere(SpanHandle span, Word end) noexcept {
-  // Fails, as it should, if the owner has gone and the entry serves another thread by now.
+  // This fails, as it should, if the owner has gone and the entry serves another thread by now.
   Word still_open = kStillOpen | span.owner;
   if (span.entry->end.compare_exchange_strong(still_open, end)) ++foreign_ends;
 }
@@ -207,7 +210,7 @@ bool ThreadWriter::FindFreeEntry() noexcept {
   const std::size_t place = entry_count_ / entries_per_table_;
   const bool too_deep = entry_count_ == kMaxOpenSpans || place == Lane::kMaxTables;
   if (!full_ && (too_deep || !AddTable(place))) {
-    if (too_deep || recording_->recycles()) {
+    if (too_deep || buffer_->recycles()) {
       Count(&LossCounters::too_deep);
       return false;
     }
@@ -234,20 +237,14 @@ OpenSpan& ThreadWriter::EntryAt(std::size_t index) const noexcept {
                                      1)[index % entries_per_table_];
 }
 
-bool ThreadWriter::WriteDevice(DeviceRecordType type, std::string_view name,
-                               const DeviceRecord& record) noexcept {
-  const auto all = std::bit_cast<std::array<Word, sizeof(record) / sizeof(Word)>>(record);
-  std::span<const Word> words = all;
-  while (words.size() > 2 && words.back() == 0) words = words.first(words.size() - 1);
+bool ThreadWriter::WriteExtension(ExtensionKind kind, std::string_view name, Word start, Word end,
+                                  std::span<const Word> payload) noexcept {
+  assert(kind.type <= ExtensionTypeField::kMax);
   name = Fit(name);
-  if (!MakeRoom(TextWords(name.size()) + 1 + words.size())) {
-    if (type != DeviceRecordType::kLoss) Count(&LossCounters::buffer_full);
+  if (payload.size() > kMaxPayloadWords ||
+      !MakeRoom(TextWords(name.size()) + kWordsBeforePayload + payload.size()))
     return false;
-  }
-  out_.Append(KindField::Pack(RecordKind::kDevice) |
-                  EntryField::Pack(static_cast<std::uint32_t>(type)) |
-                  NameField::Pack(out_.Define(name)) | DeviceWordsField::Pack(words.size() - 2),
-              words);
+  out_.AppendExtension(ExtensionHead(kind, out_.Define(name), payload.size()), start, end, payload);
   return true;
 }
 
@@ -262,7 +259,7 @@ void ThreadWriter::WriteArg(Word head, std::string_view key, const ArgValue& val
                 &LossCounters::arguments)) {
     return;
   }
-  head |= TypeField::Pack(static_cast<std::uint8_t>(value.stored().type));
+  head |= TypeField::Pack(TypeOf(value));
   head |= NameField::Pack(out_.Define(key));
   out_.AppendDetail(
       head, words...,
@@ -286,7 +283,7 @@ std::string_view ThreadWriter::Cut(std::string_view text) noexcept {
 
 void ThreadWriter::Count(SharedWord LossCounters::* counter) noexcept {
   // An event that finds the epoch over came too late for it, and is no loss.
-  if (!recording_->IsOpen(epoch())) return;
+  if (!buffer_->IsOpen(epoch())) return;
   (loss_->*counter).fetch_add(1, std::memory_order_relaxed);
   if (counter == &LossCounters::buffer_full || counter == &LossCounters::too_deep) {
     dropped_.store(dropped_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -301,7 +298,7 @@ bool ThreadWriter::MakeRoomSlowly(std::size_t words) noexcept {
 }
 
 bool ThreadWriter::NextChunk() noexcept {
-  BlockHeader* const next = full_ ? nullptr : recording_->ClaimChunk(epoch());
+  BlockHeader* const next = full_ ? nullptr : buffer_->ClaimChunk(epoch());
   if (next == nullptr) {
     BecomeFull();
     return false;
@@ -314,28 +311,28 @@ bool ThreadWriter::NextChunk() noexcept {
     last->state.store(WithUse(last->state, BlockUse::kSealedChunk), std::memory_order_release);
     Label(*next, BlockUse::kActiveChunk, last->sequence + 1, last->events_before + out_.events());
   }
-  recording_->NoteChunk(last, *next);
+  buffer_->NoteChunk(last, *next);
   WriteTo(next, 0);
   AppendThreadRecord();
   return true;
 }
 
 void ThreadWriter::WriteTo(BlockHeader* chunk, std::size_t filler) noexcept {
-  out_.Reset(chunk, recording_->block_bytes(), filler);
+  out_.Reset(chunk, buffer_->block_bytes(), filler);
   if (chunk == nullptr) return;
-  chunk_home_ = HomeBlockField::Pack(static_cast<std::uint32_t>(recording_->IndexOf(chunk))) |
+  chunk_home_ = HomeBlockField::Pack(static_cast<std::uint32_t>(buffer_->IndexOf(chunk))) |
                 HomeSequenceField::Pack(static_cast<std::uint32_t>(chunk->sequence));
 }
 
 bool ThreadWriter::AddTable(std::size_t place) noexcept {
   BlockHeader*& table = lane_.tables[place];
   if (table == nullptr) {
-    table = recording_->ClaimTable(epoch(), place);
+    table = buffer_->ClaimTable(epoch(), place);
     if (table == nullptr) return false;
     Label(*table, BlockUse::kOpenSpans, place, 0);
   }
   // A ring takes back the tables of threads that have ended.
-  if (place == 0 && !recording_->recycles()) loss_ = &table->loss;
+  if (place == 0 && !buffer_->recycles()) loss_ = &table->loss;
   return true;
 }
 
@@ -353,7 +350,7 @@ void ThreadWriter::Label(BlockHeader& block, BlockUse use, Word sequence,
 }
 
 void ThreadWriter::EnterLane() noexcept {
-  const std::optional<Lane> lane = recording_->TakeLane(slot_);
+  const std::optional<Lane> lane = buffer_->TakeLane(slot_);
   has_lane_ = lane.has_value();
   lane_ = lane.value_or(Lane{});
   full_ = false;
@@ -381,10 +378,11 @@ void ThreadWriter::BecomeFull() noexcept {
   free_entry_ = 0;
 }
 
-// Now and then, since looking for a lane takes far longer than dropping an event.
+// A ring may have a block or a lane to spare again. This asks only now and then, because asking
+// takes far longer than dropping an event.
 void ThreadWriter::TryToRecover() noexcept {
   constexpr std::uint32_t kCallsPerTry = 64;
-  if (++calls_while_full_ % kCallsPerTry != 0 || !recording_->recycles()) return;
+  if (++calls_while_full_ % kCallsPerTry != 0 || !buffer_->recycles()) return;
   if (!has_lane_) return EnterLane();
   full_ = false;
   if (!NextChunk()) return;

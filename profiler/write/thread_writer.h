@@ -5,14 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string_view>
 
 #include "base/clock.h"
-#include "profiler/write/buffer.h"
 #include "profiler/write/format.h"
 #include "profiler/write/span_observer.h"
+#include "profiler/write/trace_buffer.h"
 #include "recording/chunk_writer.h"
-#include "recording/gpu/device_record.h"
 #include "stepscope/span.h"
 
 namespace stepscope::internal::profiler {
@@ -28,6 +28,9 @@ class ThreadWriter {
   static constexpr std::size_t kMaxOpenSpans = 4088;
   static_assert(kMaxOpenSpans <= EntryField::kMax);
 
+  /// With the longest name, an extension record of this size still fits in the smallest chunk.
+  static constexpr std::size_t kMaxPayloadWords = 256;
+
   explicit ThreadWriter(std::uint32_t slot) noexcept : slot_(slot) {}
 
   // ---- Epochs and threads ----
@@ -35,13 +38,14 @@ class ThreadWriter {
   /// The one that it last joined; never 0.
   [[nodiscard]] Epoch epoch() const noexcept { return EpochField::Of(owner_); }
 
-  /// Stands for one thread in one epoch.
+  /// Names one thread in one epoch. A span may be closed directly only by the writer that has the
+  /// same owner as its handle.
   [[nodiscard]] Word owner() const noexcept { return owner_; }
 
   [[nodiscard]] SpanStack& span_stack() noexcept { return span_stack_; }
 
   /// Leaves the earlier epoch, if any, and joins `epoch`.
-  void Join(Recording& recording, Epoch epoch) noexcept;
+  void Join(TraceBuffer& buffer, Epoch epoch) noexcept;
 
   /// Makes the calling thread the user of this slot. `in_session` says whether epoch() is running.
   void BeginThread(bool in_session) noexcept;
@@ -55,11 +59,12 @@ class ThreadWriter {
   /// Fast paths are for the TSC only. They then make no call, and need no stack frame.
   [[nodiscard]] bool uses_tsc() const noexcept { return tick_source_ == base::TickSource::kTsc; }
 
+  [[nodiscard]] base::TickSource tick_source() const noexcept { return tick_source_; }
   [[nodiscard]] Word Now() const noexcept { return base::ReadTicks(tick_source_); }
 
   SpanHandle OpenLiteral(CallSite& site, std::string_view name) noexcept {
     const Word cached = site.cached_name.load(std::memory_order_acquire);
-    if (CachedRecordingField::Of(cached) != recording_serial_ || free_entry_ == 0 || !uses_tsc())
+    if (CachedBufferField::Of(cached) != buffer_serial_ || free_entry_ == 0 || !uses_tsc())
         [[unlikely]] {
       return OpenLiteralSlowly(site, name);
     }
@@ -103,9 +108,11 @@ class ThreadWriter {
     return true;
   }
 
-  /// Returns whether there was room.
-  bool WriteDevice(DeviceRecordType type, std::string_view name,
-                   const DeviceRecord& record) noexcept;
+  /// Writes a record of a source's own kind. Times are in the ticks of Now(). If there is no room
+  /// it returns false and counts nothing, so the caller can try again or else call CountDropped().
+  bool WriteExtension(ExtensionKind kind, std::string_view name, Word start, Word end,
+                      std::span<const Word> payload) noexcept;
+  void CountDropped() noexcept { Count(&LossCounters::buffer_full); }
 
   void AddAsyncArg(Word id, std::string_view key, const ArgValue& value) noexcept;
 
@@ -118,7 +125,7 @@ class ThreadWriter {
   [[nodiscard]] std::uint64_t dropped() const noexcept { return dropped_; }
 
  private:
-  using CachedRecordingField = Field<std::uint32_t, 32, 32>;
+  using CachedBufferField = Field<std::uint32_t, 32, 32>;
   using CachedNameField = Field<NameRef, 0, 32>;
   static constexpr std::size_t kMaxThreadNameBytes = 255;
   static constexpr Word kNoOwner = EpochField::Pack(std::numeric_limits<Epoch>::max());
@@ -187,13 +194,13 @@ class ThreadWriter {
   Word free_entry_ = 0;        // offset from base_, or 0
   Word chunk_home_ = 0;        // OpenSpan::name_home for a name defined in the current chunk
   Word short_span_ticks_ = 0;  // longer spans take the slow path
-  std::uint32_t recording_serial_ = 0;
+  std::uint32_t buffer_serial_ = 0;
   base::TickSource tick_source_ = base::TickSource::kMonotonic;
   bool full_ = false;
   ChunkWriter out_;
 
-  Recording* recording_ = nullptr;
-  Recording::Pin pin_;
+  TraceBuffer* buffer_ = nullptr;
+  TraceBuffer::Pin pin_;
   LossCounters* loss_ = nullptr;
   std::uint32_t slot_;
   std::uint32_t thread_serial_ = 0;

@@ -1,6 +1,5 @@
 // stepscope.span and stepscope.step, on CPython's own API: a binding's dispatch would cost more
 // than recording does.
-#include <pthread.h>
 
 #include <array>
 #include <new>
@@ -8,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/forks.h"
 #include "python/native/core.h"
 #include "python/native/task_lane.h"
 #include "python/native/values.h"
@@ -200,7 +200,7 @@ void Begin(Scope& scope, bool is_step, bool is_recorded) {
   } else {
     entry.event.emplace<AsyncSpan>(name.view());
   }
-  if (entry.lane.number() != 0) entry.Arg(recording::kTaskLaneKey, entry.lane.number());
+  if (entry.lane.number() != 0) entry.Arg(recording::kTaskTrackKey, entry.lane.number());
   if (is_recorded && scope.keys != nullptr)
     AddArgs(scope.keys, PySequence_Fast_ITEMS(scope.values), [&] { return &entry; });
   scope.entries.Add(std::move(entry));
@@ -321,7 +321,7 @@ void BindSpans(nb::module_& module) {
   next_step_numbers = nb::dict().release().ptr();
   module.attr("span") = nb::handle(span_type);
   module.attr("step") = nb::handle(step_type);
-  pthread_atfork(nullptr, nullptr, [] { thread_is_known = false; });
+  base::HandleForks(base::ForkParticipant::kPython, {.in_child = [] { thread_is_known = false; }});
 
   module.def("set_hooks",
              [](nb::callable first_event, nb::callable decorator, nb::callable rebuilder) {

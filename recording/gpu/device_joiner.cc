@@ -3,13 +3,13 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <memory>
 #include <span>
-#include <sstream>
 #include <tuple>
 
-#include "trace/conventions.h"
+#include "recording/description.h"
 
 namespace stepscope::internal::recording {
 namespace {
@@ -41,22 +41,32 @@ void SortBy(Items& items, const Key& key) {
 
 }  // namespace
 
-bool DeviceJoiner::Add(Type type, StringId name, const DeviceRecord& record, std::int64_t start_ns,
-                       std::int64_t end_ns) {
+ExtensionDecoder::Outcome DeviceJoiner::Add(const ExtensionRecord& stored,
+                                            const SnapshotClock& clock) {
+  const auto type = static_cast<Type>(stored.type);
+  if (type < Type::kCall || type > Type::kWithoutTimes) return Outcome::kUnknownType;
+  std::array<Word, sizeof(DeviceRecord) / sizeof(Word)> words{stored.start, stored.end};
+  std::copy_n(stored.payload.begin(), std::min(stored.payload.size(), words.size() - 2), &words[2]);
+  const auto record = std::bit_cast<DeviceRecord>(words);
+  const StringId name = stored.name;
+  const std::int64_t start_ns = clock.ToNanosUnbounded(record.start);
+  const std::int64_t end_ns =
+      clock.ToNanosUnbounded(type == Type::kSpanOfCall ? record.amount : record.end);
+
   if (type == Type::kSpanOfCall) {
     spans_of_calls_.push_back(
         {.correlation = record.correlation, .seen_ns = start_ns, .span_start_ns = end_ns});
   } else if (type == Type::kLoss) {
     const auto* const kind =
         std::ranges::find(kDeviceLosses, trace_->strings[name], &DeviceLossKind::name);
-    if (kind == kDeviceLosses.end()) return false;
+    if (kind == kDeviceLosses.end()) return Outcome::kDamaged;
     if (start_ns >= 0)
       losses_[static_cast<std::size_t>(kind - kDeviceLosses.begin())] += record.amount;
   } else if (type == Type::kWithoutTimes) {
     work_.push_back(
         {.type = type, .name = name, .start_ns = start_ns, .end_ns = start_ns, .record = record});
-  } else if (type < Type::kCall || type > Type::kLoss || end_ns < start_ns) {
-    return false;
+  } else if (end_ns < start_ns) {
+    return Outcome::kDamaged;
   } else if (type == Type::kCall) {
     calls_.push_back({.start_ns = start_ns,
                       .end_ns = end_ns,
@@ -68,20 +78,7 @@ bool DeviceJoiner::Add(Type type, StringId name, const DeviceRecord& record, std
     work_.push_back(
         {.type = type, .name = name, .start_ns = start_ns, .end_ns = end_ns, .record = record});
   }
-  return true;
-}
-
-void DeviceJoiner::AddStatus(std::string_view status) {
-  std::istringstream lines{std::string(status)};
-  for (std::string key, value; std::getline(lines, key, '=') && std::getline(lines, value);) {
-    if (key == kStatusNote) {
-      if (std::ranges::count(trace_->notes, value) == 0) trace_->notes.push_back(value);
-    } else if (key == kStatusDevice) {
-      device_lines_[static_cast<std::uint32_t>(std::strtoul(value.c_str(), nullptr, 10))] = value;
-    } else {
-      metadata_[key] = value;
-    }
-  }
+  return Outcome::kRead;
 }
 
 // Ids wrap, so a call goes with the first record of its id that was written after it began.
@@ -130,7 +127,9 @@ const ApiCall* DeviceJoiner::CallOf(const Work& work) {
   return nullptr;
 }
 
-void DeviceJoiner::Finish(bool keeps_earlier) {
+void DeviceJoiner::Finish(const SourceStatus& status, Earlier earlier) {
+  status_ = &status;
+  const bool keeps_earlier = earlier != Earlier::kLeftOut;
   const std::int64_t stop_ns = trace_->duration_ns;
   SortBy(calls_, [](const ApiCall& call) { return std::pair(call.correlation, call.start_ns); });
   FindSpansOfCalls();
@@ -306,15 +305,9 @@ std::uint32_t DeviceJoiner::DeviceProcess(std::uint32_t device) {
   StringTable& strings = trace_->strings;
   std::vector<Trace::Arg> properties = {
       {.key = strings.Intern("device_vendor"), .value = Text{strings.Intern("Nvidia")}}};
-  std::istringstream line(device_lines_[device]);
-  std::int64_t number = 0;
-  line >> number;
-  for (const std::string_view key : kDeviceProperties) {
-    if (line >> number) properties.push_back({.key = strings.Intern(key), .value = number});
-  }
-  if (std::string name; std::getline(line >> std::ws, name)) {
-    properties.push_back(
-        {.key = strings.Intern(trace::kDeviceNameKey), .value = Text{strings.Intern(name)}});
+  if (const auto known = status_->devices.find(device); known != status_->devices.end()) {
+    for (const auto& [key, value] : known->second)
+      properties.push_back({.key = strings.Intern(key), .value = ToTraceValue(value, *trace_)});
   }
   trace_->processes.push_back({.pid = device,
                                .name = strings.Intern("/device:GPU:" + std::to_string(device)),
@@ -335,25 +328,25 @@ std::uint32_t DeviceJoiner::AsideTrack(const std::string& name) {
 }
 
 void DeviceJoiner::Report(std::uint64_t unmatched, std::int64_t worst_skew_ns) {
-  if (metadata_.empty() && work_.empty()) return;  // the collector never ran
+  if (status_->attributes.empty() && work_.empty()) return;  // The collector never ran.
+  auto& metadata = trace_->metadata;
   const auto note = [&](std::uint64_t count, std::string_view sentence) {
     if (count != 0)
       trace_->notes.push_back(
           std::string(kGpuIsIncomplete).append(std::to_string(count)).append(" ").append(sentence));
   };
   for (std::size_t i = 0; i < losses_.size(); ++i) {
-    metadata_["gpu." + std::string(kDeviceLosses[i].name)] = std::to_string(losses_[i]);
+    metadata.emplace_back("gpu." + std::string(kDeviceLosses[i].name), std::to_string(losses_[i]));
     if (kDeviceLosses[i].counts_records) trace_->loss.device += losses_[i];
     note(losses_[i], kDeviceLosses[i].sentence);
   }
-  metadata_["gpu.unmatched"] = std::to_string(unmatched);
-  metadata_["gpu.worst_skew_ns"] = std::to_string(worst_skew_ns);
+  metadata.emplace_back("gpu.unmatched", std::to_string(unmatched));
+  metadata.emplace_back("gpu.worst_skew_ns", std::to_string(worst_skew_ns));
   // In a ring that has gone round, the oldest work has outlived its calls.
   if (trace_->loss.overwritten == 0)
     note(unmatched, "kernels and copies are shown with no call that launched them");
   note(static_cast<std::uint64_t>(worst_skew_ns),
        "ns is the most by which work seems to start before its launch; the clocks disagree");
-  trace_->metadata.insert(trace_->metadata.end(), metadata_.begin(), metadata_.end());
 }
 
 }  // namespace stepscope::internal::recording

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "recording/extension_decoder.h"
 #include "recording/gpu/device_record.h"
 #include "recording/gpu/launch_sites.h"
 #include "stepscope/trace.h"
@@ -17,22 +18,15 @@ namespace stepscope::internal::recording {
 
 /// Puts a GPU's work into a trace, linked to the calls, spans and steps that launched it. It takes
 /// the records in any order.
-class DeviceJoiner {
+class DeviceJoiner final : public ExtensionDecoder {
  public:
   /// Borrows `trace`.
   explicit DeviceJoiner(Trace& trace) : trace_(&trace) {}
 
-  /// Times are the trace's nanoseconds, and may lie outside it. For kSpanOfCall, `end_ns` is the
-  /// span's start. Returns whether the record made sense.
-  bool Add(DeviceRecordType type, StringId name, const DeviceRecord& record, std::int64_t start_ns,
-           std::int64_t end_ns);
+  Outcome Add(const ExtensionRecord& stored, const SnapshotClock& clock) override;
 
-  /// See kStatusNote. A later line for a key or device replaces an earlier one.
-  void AddStatus(std::string_view status);
-
-  /// The trace's host spans must be whole. Work launched before the trace began stays only if
-  /// `keeps_earlier`; work launched before it ended makes it longer.
-  void Finish(bool keeps_earlier);
+  /// Work that was launched before the trace ended makes the trace longer.
+  void Finish(const SourceStatus& status, Earlier earlier) override;
 
  private:
   struct Work {
@@ -78,8 +72,7 @@ class DeviceJoiner {
   std::vector<SpanOfCall> spans_of_calls_;
   std::deque<Work> work_;
   std::array<std::uint64_t, kDeviceLosses.size()> losses_{};
-  std::map<std::string, std::string> metadata_;
-  std::map<std::uint32_t, std::string> device_lines_;
+  const SourceStatus* status_ = nullptr;  // during Finish()
 
   std::map<std::uint32_t, std::uint32_t> processes_;               // by device
   std::map<std::array<std::uint32_t, 3>, std::uint32_t> streams_;  // by device, stream and context

@@ -1,16 +1,15 @@
-// What the GPU collector puts into a recording, as records of kind kDevice. Nothing here needs
-// CUDA.
+// What the GPU source puts into a recording, as extension records. Nothing here needs CUDA.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <string_view>
 
-#include "recording/layout.h"
+#include "recording/words.h"
 
 namespace stepscope::internal::recording {
 
-/// In the entry field of the record's head. The numbers are stored in recordings.
+/// These are the types of SourceId::kGpu's records. The numbers are stored in recordings.
 enum class DeviceRecordType : std::uint8_t {
   kCall = 1,        ///< To the runtime or driver. `amount` is what it returned.
   kSpanOfCall = 2,  ///< `amount` is the start, in ticks, of the span that the call was made in.
@@ -26,7 +25,8 @@ enum class DeviceRecordType : std::uint8_t {
       11,  ///< It is a loss only if it was launched in time. `amount` is 1 if `start` is true.
 };
 
-/// The words after the head. Zero words at the end are not stored, so common members come first.
+/// A record's start, end and payload. Zero words at the end are not stored, so common members come
+/// first.
 struct DeviceRecord {
   Word start = 0;  ///< In the recording's ticks. For a record with no time, when it was written.
   Word end = 0;
@@ -86,11 +86,10 @@ inline constexpr std::array<DeviceLossKind, 6> kDeviceLosses = {{
 inline constexpr std::string_view kGpuIsOff = "GPU tracing is off: ";
 inline constexpr std::string_view kGpuIsIncomplete = "GPU trace is incomplete: ";
 
-/// A recording's device status is lines of "key=value". Each kStatusNote is a warning. Each
-/// kStatusDevice is a device's number, the six numbers of kDeviceProperties and its name, with
-/// spaces between. Any other key becomes metadata.
-inline constexpr std::string_view kStatusNote = "note";
-inline constexpr std::string_view kStatusDevice = "device";
+inline constexpr std::string_view kGpuNoteIfUnclosed =
+    "GPU trace is incomplete: What CUPTI had not yet handed over is missing";
+
+/// The keys of a device's numeric properties, which are XSpace's names for them.
 inline constexpr std::array<std::string_view, 6> kDeviceProperties = {
     "clock_rate",  "core_count",        "memory_bandwidth",
     "memory_size", "compute_cap_major", "compute_cap_minor"};

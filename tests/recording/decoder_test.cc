@@ -159,8 +159,8 @@ TEST(Decode, RefusesOtherBytesAndOtherVersions) {
   const std::span<std::byte> bytes = rig.Copy();
   EXPECT_THAT([&] { Decode(bytes.first(8)); }, FailsWith(ErrorCode::kInvalidArgument, "not a"));
   EXPECT_THAT([&] { Decode(bytes.first(5000)); }, FailsWith(ErrorCode::kDataLoss, "damaged"));
-  reinterpret_cast<RecordingHeader*>(bytes.data())->version = 2;
-  EXPECT_THAT([&] { Decode(bytes); }, FailsWith(ErrorCode::kUnimplemented, "version 2"));
+  reinterpret_cast<RecordingHeader*>(bytes.data())->version = 3;
+  EXPECT_THAT([&] { Decode(bytes); }, FailsWith(ErrorCode::kUnimplemented, "version 3"));
 }
 
 RC_GTEST_PROP(Decode, GivesAnErrorOrASoundTraceWhateverIsDamaged,

@@ -63,7 +63,7 @@ struct ProfilerOptions {
 
 /// Says which job and rank this process is, in every recording from now on and in a running one.
 /// Members that are empty keep what the launcher's environment variables say. A forked child
-/// inherits it. Throws Error for a negative number, or a rank that is not below the world size.
+/// inherits it. Throws Error for a number that is out of range, or a job of over 255 bytes.
 STEPSCOPE_API void SetIdentity(const Identity& identity);
 
 /// What SetIdentity() and the environment have said.

@@ -1,19 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "base/mutex.h"
 #include "profiler/write/format.h"
 #include "recording/gpu/device_record.h"
+#include "recording/metadata.h"
 
 namespace stepscope::internal::profiler {
 
-/// What is known of GPU tracing since its last start, which it keeps in every recording's header.
+/// What is known of GPU tracing since its last start, which it keeps in every recording's metadata.
 /// Any thread may call it, except from a CUPTI callback.
 class GpuStatus {
  public:
@@ -21,20 +20,20 @@ class GpuStatus {
   static GpuStatus& Get();
 
   void Reset();
-  void SetMetadata(const std::string& key, const std::string& value);
-  void SetDevice(std::uint32_t device, const std::string& properties_and_name);
+
+  /// Says that the collector has started, and with what.
+  void SetAttributes(SourceStatus::Attributes attributes);
+  void SetDevice(std::uint32_t device, SourceStatus::Attributes properties);
 
   /// `lead` is kGpuIsOff or kGpuIsIncomplete. The process prints each sentence once.
   void Note(std::string_view lead, std::string_view sentence) noexcept;
 
  private:
-  void Publish() const;
+  void Publish() const STEPSCOPE_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  std::vector<std::string> notes_;
-  std::map<std::string, std::string> metadata_;
-  std::map<std::uint32_t, std::string> devices_;
-  std::set<std::string> printed_;
+  base::Mutex mutex_;
+  SourceStatus status_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::set<std::string> printed_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace stepscope::internal::profiler

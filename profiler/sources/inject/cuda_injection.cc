@@ -1,4 +1,4 @@
-#include "profiler/sources/gpu/gpu.h"
+#include "profiler/sources/gpu/gpu_source.h"
 
 /// The driver calls this while it initialises, in a process that has CUDA_INJECTION64_PATH set.
 extern "C" [[gnu::visibility("default")]] int InitializeInjection() {

@@ -10,6 +10,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "profiler/sources/inject/nvtx_state.h"
+#include "profiler/sources/nvtx_source.h"
 #include "stepscope/events.h"
 
 namespace stepscope::internal::profiler::nvtx {
@@ -90,24 +91,24 @@ class Event {
 
 template <typename Message>
 void Mark(nvtxDomainHandle_t domain, const Message* message) {
-  if (!IsRecording()) return;
+  if (!IsRecordingNvtx()) return;
   const Event event(DomainOf(domain), message);
-  profiler::WriteInstant(event.name(), event.begin(), event.end());
+  WriteInstant(event.name(), event.begin(), event.end());
 }
 
 template <typename Message>
 nvtxRangeId_t Start(nvtxDomainHandle_t domain, const Message* message) {
-  if (!IsRecording()) return 0;
+  if (!IsRecordingNvtx()) return 0;
   const Event event(DomainOf(domain), message);
-  const std::uint64_t id = profiler::WriteAsyncBegin(event.name());
+  const std::uint64_t id = WriteAsyncBegin(event.name());
   for (const NamedArg& arg : event) {
-    if (id != 0) profiler::WriteAsyncArg(id, arg.key, arg.value);
+    if (id != 0) WriteAsyncArg(id, arg.key, arg.value);
   }
   return id;
 }
 
 void End(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
-  if (id != 0) profiler::WriteAsyncEnd(id);
+  if (id != 0) WriteAsyncEnd(id);
 }
 
 // Both return the range's depth, from 0.
@@ -115,7 +116,7 @@ template <typename Message>
 int Push(nvtxDomainHandle_t domain, const Message* message) {
   std::vector<Span>& ranges = RangesOf(DomainOf(domain));
   Span& span = ranges.emplace_back();
-  if (IsRecording()) {
+  if (IsRecordingNvtx()) {
     const Event event(DomainOf(domain), message);
     span = Span(event.name());
     for (const NamedArg& arg : event) span.Arg(arg.key, arg.value);

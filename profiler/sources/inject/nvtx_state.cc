@@ -6,21 +6,23 @@
 #include <atomic>
 #include <bit>
 #include <map>
-#include <mutex>
 #include <set>
 #include <utility>
 
 #include "base/code_points.h"
+#include "base/forks.h"
+#include "base/mutex.h"
 #include "stepscope/events.h"
 
 namespace stepscope::internal::profiler::nvtx {
 namespace {
 
 struct Shared {
-  std::mutex mutex;
-  std::set<std::string, std::less<>> texts;
-  std::map<std::pair<Domain, std::uint32_t>, const std::string*> categories;
-  std::map<std::uint32_t, std::string> waiting_thread_names;
+  base::Mutex mutex;
+  std::set<std::string, std::less<>> texts STEPSCOPE_GUARDED_BY(mutex);
+  std::map<std::pair<Domain, std::uint32_t>, const std::string*> categories
+      STEPSCOPE_GUARDED_BY(mutex);
+  std::map<std::uint32_t, std::string> waiting_thread_names STEPSCOPE_GUARDED_BY(mutex);
   std::atomic<std::uint64_t> threads_named{0};
   pthread_key_t thread_key = 0;
 };
@@ -35,8 +37,11 @@ Shared& TheShared() {
     auto* const made = new Shared;
     pthread_key_create(&made->thread_key,
                        [](void* state) { delete static_cast<ThreadState*>(state); });
-    pthread_atfork([] { TheShared().mutex.lock(); }, [] { TheShared().mutex.unlock(); },
-                   [] { TheShared().mutex.unlock(); });
+    base::HandleForks(
+        base::ForkParticipant::kNvtxNames,
+        {.before = []() STEPSCOPE_UNCHECKED_LOCKING { TheShared().mutex.lock(); },
+         .in_parent = []() STEPSCOPE_UNCHECKED_LOCKING { TheShared().mutex.unlock(); },
+         .in_child = []() STEPSCOPE_UNCHECKED_LOCKING { TheShared().mutex.unlock(); }});
     return made;
   }();
   return *shared;
@@ -45,25 +50,25 @@ Shared& TheShared() {
 }  // namespace
 
 const std::string* Keep(std::string_view text) {
-  const std::scoped_lock lock(TheShared().mutex);
+  const base::MutexLock lock(TheShared().mutex);
   return &*TheShared().texts.emplace(text).first;
 }
 
 void NameCategory(Domain domain, std::uint32_t category, std::string_view name) {
   const std::string* const kept = Keep(name);
-  const std::scoped_lock lock(TheShared().mutex);
+  const base::MutexLock lock(TheShared().mutex);
   TheShared().categories[{domain, category}] = kept;
 }
 
 const std::string* CategoryName(Domain domain, std::uint32_t category) {
-  const std::scoped_lock lock(TheShared().mutex);
+  const base::MutexLock lock(TheShared().mutex);
   const auto found = TheShared().categories.find({domain, category});
   return found == TheShared().categories.end() ? nullptr : found->second;
 }
 
 void NameThread(std::uint32_t tid, std::string_view name) {
   if (tid == static_cast<std::uint32_t>(gettid())) return SetThreadName(name);
-  const std::scoped_lock lock(TheShared().mutex);
+  const base::MutexLock lock(TheShared().mutex);
   TheShared().waiting_thread_names[tid] = name;
   ++TheShared().threads_named;
 }
@@ -74,7 +79,7 @@ std::vector<Span>& RangesOf(Domain domain) {
   if (state == nullptr) pthread_setspecific(shared.thread_key, state = new ThreadState);
   if (const std::uint64_t named = shared.threads_named;
       std::exchange(state->threads_named, named) != named) {
-    const std::scoped_lock lock(shared.mutex);
+    const base::MutexLock lock(shared.mutex);
     if (const auto own = shared.waiting_thread_names.extract(static_cast<std::uint32_t>(gettid())))
       SetThreadName(own.mapped());
   }

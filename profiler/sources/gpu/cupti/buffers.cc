@@ -15,7 +15,7 @@ Buffers& Buffers::Get() {
 }
 
 std::uint64_t Buffers::Open(std::size_t max_bytes, bool may_decline) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   most_ = std::max<std::size_t>(max_bytes / kBytes, 1);
   may_decline_ = may_decline;
   in_use_ = 0;
@@ -24,7 +24,7 @@ std::uint64_t Buffers::Open(std::size_t max_bytes, bool may_decline) {
 }
 
 std::size_t Buffers::Close() noexcept {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   is_open_ = false;
   strays_.late += full_.size();
   free_.splice(free_.end(), full_);
@@ -35,7 +35,7 @@ std::size_t Buffers::Close() noexcept {
 
 std::uint8_t* Buffers::Lend() noexcept {
   constexpr std::size_t kAlignment = 64;
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   const bool is_over_cap = !is_open_ || in_use_ >= most_;
   if (is_over_cap && may_decline_) return nullptr;
   if (free_.empty()) {
@@ -59,7 +59,7 @@ std::uint8_t* Buffers::Lend() noexcept {
 
 void Buffers::TakeBack(std::uint8_t* bytes, std::size_t valid_bytes) noexcept {
   if (bytes == nullptr) return;  // one that was declined
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   const auto buffer = std::ranges::find(lent_, bytes, &Buffer::bytes);
   if (buffer == lent_.end()) {
     ++strays_.foreign;  // not ours to read or to free
@@ -76,19 +76,20 @@ void Buffers::TakeBack(std::uint8_t* bytes, std::size_t valid_bytes) noexcept {
 }
 
 void Buffers::Wait(std::chrono::milliseconds most) {
-  std::unique_lock lock(mutex_);
-  wake_.wait_for(lock, most, [this] { return woken_ || !full_.empty(); });
+  base::MutexLock lock(mutex_);
+  wake_.wait_for(lock, most,
+                 [this]() STEPSCOPE_REQUIRES(mutex_) { return woken_ || !full_.empty(); });
   woken_ = false;
 }
 
 void Buffers::Wake() noexcept {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   woken_ = true;
   wake_.notify_all();
 }
 
 std::list<Buffers::Buffer> Buffers::TakeFull() noexcept {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return std::exchange(full_, {});
 }
 
@@ -97,25 +98,25 @@ void Buffers::Recycle(std::list<Buffer> buffers) noexcept {
     if (buffer.is_over_cap) std::free(buffer.bytes);
     return buffer.is_over_cap;
   });
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   in_use_ -= buffers.size();
   free_.splice(free_.begin(), buffers);
 }
 
 std::uint64_t Buffers::times_lent() noexcept {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return times_lent_;
 }
 
 bool Buffers::StillLendsAnyOf(std::uint64_t times) noexcept {
-  const std::scoped_lock lock(mutex_);
-  return std::ranges::any_of(lent_, [&](const Buffer& buffer) {
-    return buffer.generation == generation_ && buffer.number <= times;
+  const base::MutexLock lock(mutex_);
+  return std::ranges::any_of(lent_, [times, generation = generation_](const Buffer& buffer) {
+    return buffer.generation == generation && buffer.number <= times;
   });
 }
 
 Buffers::Strays Buffers::TakeStrays() noexcept {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return std::exchange(strays_, {});
 }
 

@@ -7,8 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
-#include <mutex>
 #include <optional>
+
+#include "base/mutex.h"
 
 namespace stepscope::internal::profiler {
 
@@ -63,19 +64,20 @@ class Buffers {
   Strays TakeStrays() noexcept;
 
  private:
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable wake_;
-  bool woken_ = false;
-  std::list<Buffer> free_;
-  std::list<Buffer> lent_;
-  std::list<Buffer> full_;
-  std::size_t in_use_ = 0;  // of this generation: lent, full or being read
-  std::size_t most_ = 0;
-  std::uint64_t generation_ = 0;
-  std::uint64_t times_lent_ = 0;
-  bool is_open_ = false;
-  bool may_decline_ = false;
-  Strays strays_;
+  bool woken_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  std::list<Buffer> free_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::list<Buffer> lent_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::list<Buffer> full_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::size_t in_use_ STEPSCOPE_GUARDED_BY(mutex_) =
+      0;  // of this generation: lent, full or being read
+  std::size_t most_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::uint64_t generation_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::uint64_t times_lent_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  bool is_open_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  bool may_decline_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  Strays strays_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace stepscope::internal::profiler

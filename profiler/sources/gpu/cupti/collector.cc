@@ -27,18 +27,18 @@ struct StateData {
   const char* message;
 };
 
-constexpr SpanHooks kHooks = {.push =
-                                  [](Word id) noexcept {
-                                    return Cupti::IsUsable() && span_hooks != nullptr &&
-                                           Cupti::loaded.load()->push_id(kOurIds, id) ==
-                                               CUPTI_SUCCESS;
-                                  },
-                              .pop =
-                                  []() noexcept {
-                                    std::uint64_t id = 0;
-                                    if (Cupti::IsUsable())
-                                      Cupti::loaded.load()->pop_id(kOurIds, &id);
-                                  }};
+constexpr SpanObserver kObserver = {.push =
+                                        [](Word id) noexcept {
+                                          return Cupti::IsUsable() && span_observer != nullptr &&
+                                                 Cupti::loaded.load()->push_id(kOurIds, id) ==
+                                                     CUPTI_SUCCESS;
+                                        },
+                                    .pop =
+                                        []() noexcept {
+                                          std::uint64_t id = 0;
+                                          if (Cupti::IsUsable())
+                                            Cupti::loaded.load()->pop_id(kOurIds, &id);
+                                        }};
 
 void CUPTIAPI OnBufferRequested(std::uint8_t** buffer, std::size_t* size,
                                 std::size_t* max_records) {
@@ -91,9 +91,9 @@ constexpr std::array<Kind, 13> kKinds = {{
 
 void Describe(const Cupti& cupti) {
   GpuStatus& status = GpuStatus::Get();
-  status.SetMetadata("gpu.cupti_path", cupti.path);
-  status.SetMetadata("gpu.cupti_version", std::to_string(cupti.version));
-  status.SetMetadata("gpu.driver_version", std::to_string(cupti.driver_version));
+  status.SetAttributes({{"gpu.cupti_path", cupti.path},
+                        {"gpu.cupti_version", std::int64_t{cupti.version}},
+                        {"gpu.driver_version", std::int64_t{cupti.driver_version}}});
   const std::string gave = " (cuptiGetVersion gave " + std::to_string(cupti.version) + ")";
   if (cupti.version == kCupti13Point0)
     status.Note(kGpuIsIncomplete,
@@ -158,8 +158,8 @@ class CuptiCollector final : public Collector {
     FollowSpans();
   }
 
-  void FollowSpans() noexcept override { span_hooks = &kHooks; }
-  void StopFollowingSpans() noexcept override { span_hooks = nullptr; }
+  void FollowSpans() noexcept override { span_observer = &kObserver; }
+  void StopFollowingSpans() noexcept override { span_observer = nullptr; }
 
   bool Flush() noexcept override {
     const std::uint64_t lent_before = Buffers::Get().times_lent();
@@ -272,7 +272,7 @@ void SynchronizeContext() noexcept {
 
 void NoteForkInChild() noexcept {
   if (Cupti::loaded != nullptr) Cupti::forked = true;
-  span_hooks = nullptr;
+  span_observer = nullptr;
 }
 
 }  // namespace stepscope::internal::profiler

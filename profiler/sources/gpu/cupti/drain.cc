@@ -14,8 +14,8 @@ namespace {
 constexpr std::chrono::milliseconds kFlushInterval{250};
 
 struct Mailbox {
-  std::mutex mutex;
-  std::vector<std::string> messages;
+  base::Mutex mutex;
+  std::vector<std::string> messages STEPSCOPE_GUARDED_BY(mutex);
 };
 
 Mailbox& TheMailbox() {
@@ -24,7 +24,7 @@ Mailbox& TheMailbox() {
 }
 
 void TellMessages() {
-  std::unique_lock lock(TheMailbox().mutex);
+  base::MutexLock lock(TheMailbox().mutex);
   const std::vector<std::string> messages = std::exchange(TheMailbox().messages, {});
   lock.unlock();
   for (const std::string& message : messages) GpuStatus::Get().Note(kGpuIsIncomplete, message);
@@ -36,7 +36,7 @@ void PostCuptiMessage(bool fatal, CUptiResult result, const char* message) noexc
   constexpr std::size_t kMost = 8;
   if (fatal) Cupti::failed = true;
   try {
-    const std::scoped_lock lock(TheMailbox().mutex);
+    const base::MutexLock lock(TheMailbox().mutex);
     std::vector<std::string>& messages = TheMailbox().messages;
     if (messages.size() >= kMost && !fatal) return;
     messages.push_back((fatal ? "CUPTI shut itself down: " : "CUPTI says: ") +
@@ -60,7 +60,7 @@ Drain::Drain(const Cupti& cupti, std::uint64_t generation)
 
 Drain::~Drain() {
   {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     stopping_ = true;
   }
   Buffers::Get().Wake();
@@ -68,15 +68,15 @@ Drain::~Drain() {
 }
 
 void Drain::CatchUp() noexcept {
-  std::unique_lock lock(mutex_);
+  base::MutexLock lock(mutex_);
   const std::uint64_t mine = ++asked_for_;
   Buffers::Get().Wake();
-  answered_.wait(lock, [&] { return done_ >= mine; });
+  answered_.wait(lock, [&]() STEPSCOPE_REQUIRES(mutex_) { return done_ >= mine; });
 }
 
 void Drain::StopFlushing() noexcept {
   {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     flushes_ = false;
   }
   CatchUp();
@@ -148,7 +148,7 @@ void Drain::Run() noexcept {
   auto next_flush = std::chrono::steady_clock::now() + kFlushInterval;
   for (bool last_round = false; !last_round;) {
     Buffers::Get().Wait(kFlushInterval);
-    std::unique_lock lock(mutex_);
+    base::MutexLock lock(mutex_);
     const std::uint64_t asked_for = asked_for_;
     const bool flushes = flushes_ && !stopping_ && std::chrono::steady_clock::now() >= next_flush;
     last_round = stopping_;

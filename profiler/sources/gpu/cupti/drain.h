@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "profiler/sources/gpu/cupti/library.h"
 #include "profiler/sources/gpu/cupti/translator.h"
 #include "profiler/sources/gpu/device_clock.h"
@@ -40,12 +40,12 @@ class Drain {
   DeviceClock clock_;
   Translator translator_;
 
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable answered_;
-  std::uint64_t asked_for_ = 0;
-  std::uint64_t done_ = 0;
-  bool flushes_ = true;
-  bool stopping_ = false;
+  std::uint64_t asked_for_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::uint64_t done_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  bool flushes_ STEPSCOPE_GUARDED_BY(mutex_) = true;
+  bool stopping_ STEPSCOPE_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

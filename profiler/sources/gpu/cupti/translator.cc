@@ -1,5 +1,6 @@
 #include "profiler/sources/gpu/cupti/translator.h"
 
+#include <bit>
 #include <cinttypes>
 #include <cstdlib>
 #include <cstring>
@@ -7,6 +8,7 @@
 #include "profiler/sources/gpu/cupti/layouts.h"
 #include "profiler/sources/gpu/status.h"
 #include "profiler/write/current_writer.h"
+#include "trace/conventions.h"
 
 namespace stepscope::internal::profiler {
 namespace {
@@ -43,21 +45,35 @@ constexpr std::array<std::string_view, 9> kOverheadNames = {"overhead",
 
 std::uint32_t Unsigned(std::int32_t value) { return static_cast<std::uint32_t>(value); }
 
-ThreadWriter* WriterIfRecording() noexcept {
-  return running_epoch == 0 ? nullptr : CurrentWriter();
+// Zero words at the end of a record are not stored. Returns whether there was room.
+bool TryToWrite(ThreadWriter& writer, Type type, std::string_view name,
+                const DeviceRecord& record) {
+  const auto words = std::bit_cast<std::array<Word, sizeof(record) / sizeof(Word)>>(record);
+  std::span<const Word> payload = std::span(words).subspan(2);
+  while (!payload.empty() && payload.back() == 0) payload = payload.first(payload.size() - 1);
+  return writer.WriteExtension({.source = SourceId::kGpu, .type = static_cast<std::uint8_t>(type)},
+                               name, record.start, record.end, payload);
+}
+
+void WriteOrDrop(ThreadWriter& writer, Type type, std::string_view name,
+                 const DeviceRecord& record) {
+  if (!TryToWrite(writer, type, name, record)) writer.CountDropped();
 }
 
 void NoteDevice(const DeviceInfoRecord& device) {
   constexpr std::uint64_t kBytesPerKilobyte = 1000;
-  std::string line;
-  for (const std::uint64_t number :
-       {std::uint64_t{device.coreClockRate}, std::uint64_t{device.numMultiprocessors},
-        device.globalMemoryBandwidth * kBytesPerKilobyte, std::uint64_t{device.globalMemorySize},
-        std::uint64_t{device.computeCapabilityMajor},
-        std::uint64_t{device.computeCapabilityMinor}}) {
-    line += std::to_string(number) + " ";
-  }
-  GpuStatus::Get().SetDevice(device.id, line + (device.name == nullptr ? "" : device.name));
+  const std::array<std::uint64_t, kDeviceProperties.size()> numbers = {
+      device.coreClockRate,
+      device.numMultiprocessors,
+      device.globalMemoryBandwidth * kBytesPerKilobyte,
+      device.globalMemorySize,
+      device.computeCapabilityMajor,
+      device.computeCapabilityMinor};
+  SourceStatus::Attributes properties;
+  for (std::size_t i = 0; i < numbers.size(); ++i)
+    properties.emplace(kDeviceProperties[i], static_cast<std::int64_t>(numbers[i]));
+  if (device.name != nullptr) properties.emplace(trace::kDeviceNameKey, device.name);
+  GpuStatus::Get().SetDevice(device.id, std::move(properties));
 }
 
 }  // namespace
@@ -127,11 +143,10 @@ void Translator::TranslateRecord(const CUpti_Activity& activity) {
       if (writer_ == nullptr || link.externalKind != CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2)
         return;
       const DeviceClock::Anchor& now = clock_->latest();
-      writer_->WriteDevice(
-          Type::kSpanOfCall, {},
-          {.start = writer_->uses_tsc() ? now.tsc : static_cast<Word>(now.monotonic_ns),
-           .correlation = link.correlationId,
-           .amount = link.externalId});
+      WriteOrDrop(*writer_, Type::kSpanOfCall, {},
+                  {.start = writer_->uses_tsc() ? now.tsc : static_cast<Word>(now.monotonic_ns),
+                   .correlation = link.correlationId,
+                   .amount = link.externalId});
       return;
     }
     case CUPTI_ACTIVITY_KIND_MEMCPY: {
@@ -220,26 +235,25 @@ void Translator::WriteWork(Type type, std::string_view name, const Source& sourc
 void Translator::WriteTimed(Type type, std::string_view name, std::uint64_t start,
                             std::uint64_t end, DeviceRecord record) {
   if (writer_ == nullptr) return;
-  const base::TickSource source =
-      writer_->uses_tsc() ? base::TickSource::kTsc : base::TickSource::kMonotonic;
+  const base::TickSource source = writer_->tick_source();
   if (start == 0 || end < start) {
     const bool knows_start = type == Type::kCall && start != 0;
-    writer_->WriteDevice(Type::kWithoutTimes, {},
-                         {.start = knows_start ? clock_->ToTicks(start, source) : writer_->Now(),
-                          .correlation = record.correlation,
-                          .amount = knows_start ? 1U : 0U});
+    WriteOrDrop(*writer_, Type::kWithoutTimes, {},
+                {.start = knows_start ? clock_->ToTicks(start, source) : writer_->Now(),
+                 .correlation = record.correlation,
+                 .amount = knows_start ? 1U : 0U});
     return;
   }
   record.start = clock_->ToTicks(start, source);
   record.end = std::max(record.start, clock_->ToTicks(end, source));
-  writer_->WriteDevice(type, name, record);
+  WriteOrDrop(*writer_, type, name, record);
 }
 
 void Translator::WriteLosses() noexcept {
   for (std::size_t i = 0; i < losses_.size(); ++i) {
     ThreadWriter* const writer = losses_[i] == 0 ? nullptr : WriterIfRecording();
-    if (writer == nullptr || !writer->WriteDevice(Type::kLoss, kDeviceLosses[i].name,
-                                                  {.start = writer->Now(), .amount = losses_[i]}))
+    if (writer == nullptr || !TryToWrite(*writer, Type::kLoss, kDeviceLosses[i].name,
+                                         {.start = writer->Now(), .amount = losses_[i]}))
       continue;
     if (kDeviceLosses[i].counts_records) CountDroppedElsewhere(losses_[i]);
     losses_[i] = 0;

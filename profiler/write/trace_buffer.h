@@ -24,31 +24,34 @@ struct Lane {
   std::size_t chunk_filler = 0;  ///< See ChunkWriter::filler().
   std::array<BlockHeader*, kMaxTables> tables{};
 
-  // What its next chunk goes on from, while it has none.
+  // A ring may take back an ended thread's last chunk. These let the lane's next one carry on.
   Word next_sequence = 0;
   Word events = 0;
 };
 
-/// The memory that threads record into: blocks, and a table of literal names. Pool and Ring differ
-/// in where the next block comes from.
+/// The memory that threads record into, which holds one recording at a time: see
+/// recording/layout.h. Pool and Ring differ in where the next block comes from.
 ///
-/// A Recording is never destroyed, its addresses stay mapped, and a block is never taken from the
-/// thread that holds it. That is what lets recording stop without waiting: a thread caught in
-/// mid-write finishes into a block that is still its own.
+/// Invariants:
+/// 1. A TraceBuffer is never destroyed, and its addresses stay mapped.
+/// 2. A block is never taken from the thread that holds it.
+/// 3. A block is claimed by compare-and-swap, so at most one thread holds it.
+///
+/// The first two let recording stop without waiting for any thread: one that is caught in the
+/// middle of a write finishes into a block that is still its own.
 ///
 /// Opening, closing and NoteTime() are for one controlling thread at a time. The rest is lock-free.
-class Recording {
+class TraceBuffer {
  public:
-  static constexpr std::size_t kHeaderBytes = 4096;
+  TraceBuffer(const TraceBuffer&) = delete;
+  TraceBuffer& operator=(const TraceBuffer&) = delete;
 
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-
-  /// Keeps a ring from serving another flight recorder. Whoever may write holds one.
+  /// Keeps a ring's addresses from going to another flight recorder. Every thread that may still
+  /// write to the ring holds one.
   class Pin {
    public:
     Pin() = default;
-    explicit Pin(Recording& recording) noexcept : pins_(&recording.pins_) { ++*pins_; }
+    explicit Pin(TraceBuffer& buffer) noexcept : pins_(&buffer.pins_) { ++*pins_; }
     Pin(const Pin&) = delete;
     Pin& operator=(Pin&& other) noexcept {
       std::swap(pins_, other.pins_);
@@ -98,7 +101,7 @@ class Recording {
                                                   bool may_be_there) const noexcept;
   [[nodiscard]] std::string_view LiteralAt(NameRef name) const noexcept;
 
-  /// Differs between any two recordings of a process, and is never 0.
+  /// Differs between any two buffers of a process, and after Format(), and is never 0.
   [[nodiscard]] std::uint32_t serial() const noexcept { return serial_; }
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
   [[nodiscard]] std::size_t block_bytes() const noexcept { return block_bytes_; }
@@ -119,9 +122,9 @@ class Recording {
   }
 
  protected:
-  /// `bytes` are zeros. The literal table fills them from the header up to `blocks_offset`.
-  Recording(std::span<std::byte> bytes, std::size_t blocks_offset, std::size_t block_bytes);
-  ~Recording() = default;
+  /// `bytes` are zeros. The literal table fills them from kLiteralsOffset up to `blocks_offset`.
+  TraceBuffer(std::span<std::byte> bytes, std::size_t blocks_offset, std::size_t block_bytes);
+  ~TraceBuffer() = default;
 
   /// Makes it a new recording, once its bytes are zeros again. Only while it is closed and not
   /// pinned.
@@ -144,7 +147,7 @@ class Recording {
 
  private:
   [[nodiscard]] Word* literals() const noexcept {
-    return reinterpret_cast<Word*>(bytes_.data() + kHeaderBytes);
+    return reinterpret_cast<Word*>(bytes_.data() + kLiteralsOffset);
   }
   [[nodiscard]] std::optional<NameRef> FindLiteral(std::string_view name) const noexcept;
 
@@ -158,7 +161,8 @@ class Recording {
   std::atomic<Word> cursor_{0};  // {epoch, next block to try}; epoch 0 while closed
 };
 
-/// Private zeros that a forked child does not inherit. Throws Error.
+/// Maps zeroed memory that takes no pages until it is used, and that is zeros again in a forked
+/// child. Throws Error.
 std::span<std::byte> ReserveAddressSpace(std::size_t bytes);
 
 }  // namespace stepscope::internal::profiler

@@ -1,18 +1,18 @@
-#include "profiler/write/buffer.h"
+#include "profiler/write/trace_buffer.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cassert>
 #include <cerrno>
 #include <string>
 
 #include "base/errors.h"
 #include "base/host.h"
+#include "recording/header.h"
 
 namespace stepscope::internal::profiler {
 namespace {
-
-static_assert(sizeof(RecordingHeader) <= Recording::kHeaderBytes);
 
 std::uint32_t NextSerial() {
   static std::atomic<std::uint32_t> last{0};
@@ -35,27 +35,24 @@ std::span<std::byte> ReserveAddressSpace(std::size_t bytes) {
   return {static_cast<std::byte*>(memory), bytes};
 }
 
-Recording::Recording(std::span<std::byte> bytes, std::size_t blocks_offset, std::size_t block_bytes)
+TraceBuffer::TraceBuffer(std::span<std::byte> bytes, std::size_t blocks_offset,
+                         std::size_t block_bytes)
     : bytes_(bytes), blocks_offset_(blocks_offset), block_bytes_(block_bytes) {
   Format();
 }
 
-void Recording::Format() {
+void TraceBuffer::Format() {
+  assert(open_epoch() == 0);
   serial_ = NextSerial();
   long_span_ticks_ = std::numeric_limits<Word>::max();
-  RecordingHeader& head = header();
-  head.version = kFormatVersion;
-  head.literals_offset = kHeaderBytes;
-  head.literals_bytes = blocks_offset_ - kHeaderBytes;
-  head.blocks_offset = blocks_offset_;
-  head.block_bytes = block_bytes_;
-  head.pid = static_cast<Word>(getpid());
-  base::HostName().copy(head.host.data(), head.host.size() - 1);
-  base::ProgramName().copy(head.program.data(), head.program.size() - 1);
-  head.magic = kMagic;
+  FormatHeader(bytes_.data(), blocks_offset_, block_bytes_,
+               {.pid = static_cast<Word>(getpid()),
+                .host = base::HostName(),
+                .program = base::ProgramName()});
 }
 
-void Recording::Open(Epoch epoch, base::TickSource tick_source) noexcept {
+void TraceBuffer::Open(Epoch epoch, base::TickSource tick_source) noexcept {
+  assert(epoch != 0 && open_epoch() == 0);
   RecordingHeader& head = header();
   tick_source_ = tick_source;
   head.epoch = epoch;
@@ -68,20 +65,20 @@ void Recording::Open(Epoch epoch, base::TickSource tick_source) noexcept {
   cursor_ = EpochField::Pack(epoch);
 }
 
-void Recording::Close() noexcept {
+void TraceBuffer::Close() noexcept {
   cursor_ = 0;
   NoteTime();
   header().closed = 1;
 }
 
-void Recording::NoteTime() const noexcept {
+void TraceBuffer::NoteTime() const noexcept {
   RecordingHeader& head = header();
   const Word next = head.later_anchor_count + 1;
   head.later_anchors[next % head.later_anchors.size()].Store(base::ReadAnchor(tick_source()));
   head.later_anchor_count = next;
 }
 
-std::optional<std::size_t> Recording::NextUntried(Epoch epoch) noexcept {
+std::optional<std::size_t> TraceBuffer::NextUntried(Epoch epoch) noexcept {
   Word cursor = cursor_;
   while (EpochField::Of(cursor) == epoch && SerialField::Of(cursor) < BlocksWithin(bytes_.size())) {
     if (cursor_.compare_exchange_weak(cursor, cursor + 1)) return SerialField::Of(cursor);
@@ -89,7 +86,7 @@ std::optional<std::size_t> Recording::NextUntried(Epoch epoch) noexcept {
   return std::nullopt;
 }
 
-void Recording::Expose(std::size_t index) const noexcept {
+void TraceBuffer::Expose(std::size_t index) const noexcept {
   SharedWord& in_use = header().blocks_in_use;
   Word seen = in_use;
   while (seen <= index && !in_use.compare_exchange_weak(seen, index + 1)) {
@@ -97,7 +94,7 @@ void Recording::Expose(std::size_t index) const noexcept {
 }
 
 // Other threads may be adding names. A word that they have not written yet is zero.
-std::optional<NameRef> Recording::FindLiteral(std::string_view name) const noexcept {
+std::optional<NameRef> TraceBuffer::FindLiteral(std::string_view name) const noexcept {
   const Word end = header().literal_words_used;
   for (Word offset = 0; offset < end;) {
     const Word* const record = literals() + offset;
@@ -115,14 +112,14 @@ std::optional<NameRef> Recording::FindLiteral(std::string_view name) const noexc
   return std::nullopt;
 }
 
-std::optional<NameRef> Recording::AddLiteral(std::string_view name,
-                                             bool may_be_there) const noexcept {
+std::optional<NameRef> TraceBuffer::AddLiteral(std::string_view name,
+                                               bool may_be_there) const noexcept {
   if (name.size() > max_text_bytes()) return std::nullopt;
   const std::size_t words = TextWords(name.size());
   SharedWord& used = header().literal_words_used;
   Word offset = used;
   do {
-    if (offset + words > (blocks_offset_ - kHeaderBytes) / sizeof(Word)) return std::nullopt;
+    if (offset + words > (blocks_offset_ - kLiteralsOffset) / sizeof(Word)) return std::nullopt;
     // Only while there is room: past that, every span of a new name would search the whole table.
     if (std::exchange(may_be_there, false)) {
       if (const std::optional<NameRef> found = FindLiteral(name)) return found;
@@ -132,7 +129,7 @@ std::optional<NameRef> Recording::AddLiteral(std::string_view name,
   return static_cast<NameRef>(offset);
 }
 
-std::string_view Recording::LiteralAt(NameRef name) const noexcept {
+std::string_view TraceBuffer::LiteralAt(NameRef name) const noexcept {
   return TextOfRecord(literals() + name);
 }
 

@@ -1,0 +1,26 @@
+// GPU tracing as a source. A process has one collector, which all its recordings share. What goes
+// wrong with it fails no recording: it is told in the source's status, and once on stderr.
+//
+// Any thread may call these, except from a CUPTI callback.
+#pragma once
+
+#include <memory>
+
+#include "stepscope/api.h"
+#include "stepscope/gpu_options.h"
+
+namespace stepscope::internal::profiler {
+
+class Source;
+
+/// If `options` are not enabled, the source starts no collector, but flushes one that is running.
+std::unique_ptr<Source> MakeGpuSource(const GpuOptions& options);
+
+/// For the driver's injection: starts the environment's flight recorder, and keeps the collector
+/// running until the process exits.
+STEPSCOPE_API void AcquireGpuUntilExit() noexcept;
+
+/// Whether the process has loaded NVIDIA's driver.
+STEPSCOPE_API bool UsesCuda() noexcept;
+
+}  // namespace stepscope::internal::profiler
