@@ -7,7 +7,7 @@ PYTHON_TOOLS := $(VENV)/installed
 # TSan cannot cope with how widely newer kernels randomise addresses. Containers may forbid this.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo dev unit wheel python test sanitize-build sanitize sanitize-rest fuzz lint format bench clean
+.PHONY: all demo dev unit wheel python test sanitize-build sanitize fuzz lint format bench clean
 
 all: ## Build the libraries and build/bin/stepscope
 	@scripts/install-packages build
@@ -37,7 +37,7 @@ python: wheel ## Install it in .venv
 test: $(PYTHON_TOOLS) unit python ## Run all tests, those against the real viewers included
 	@scripts/install-packages interop
 	@scripts/unpack-prometheus build/prometheus
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses $(JOBS)
 
 sanitize-build: ## Only build for the next target
 	@scripts/install-packages build unit
@@ -46,15 +46,9 @@ sanitize-build: ## Only build for the next target
 	  cmake --build --preset $$preset --parallel $(JOBS); \
 	done
 
-sanitize: sanitize-build ## Run the core's tests and the stress tests under ASan and UBSan, then TSan
+sanitize: sanitize-build ## Run all C++ tests under ASan and UBSan, and the core's under TSan
 	$(FIXED_ADDRESSES) ctest --preset asan --parallel $(JOBS)
 	$(FIXED_ADDRESSES) ctest --preset tsan --parallel $(JOBS)
-
-sanitize-rest: ## Run the other libraries' C++ tests under ASan and UBSan
-	@scripts/install-packages build unit fuzz
-	@cmake --preset fuzz --log-level=WARNING
-	@cmake --build --preset sanitize-rest --parallel $(JOBS)
-	$(FIXED_ADDRESSES) ctest --preset sanitize-rest --parallel $(JOBS)
 
 fuzz: $(PYTHON_TOOLS) dev ## Fuzz each parser for 5 minutes; FUZZ="--only npy --seconds 30" does less
 	@scripts/install-packages fuzz
@@ -62,8 +56,8 @@ fuzz: $(PYTHON_TOOLS) dev ## Fuzz each parser for 5 minutes; FUZZ="--only npy --
 	@cmake --build --preset fuzz --parallel $(JOBS)
 	$(VENV)/bin/python tests/fuzz/run.py --jobs $(JOBS) $(FUZZ)
 
-lint: dev wheel ## Check all code with clang-format, clang-tidy, ruff and mypy
-	@scripts/install-packages lint
+lint: $(PYTHON_TOOLS) ## Check all code with clang-format, clang-tidy, ruff and mypy
+	@scripts/install-packages build unit lint
 	JOBS=$(JOBS) scripts/lint
 
 format: $(PYTHON_TOOLS) ## Format all code

@@ -1,5 +1,7 @@
 # The extension modules of the Python package. Only pip builds this, through pyproject.toml.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 stepscope_folder(python USES analysis runtime service)

@@ -3,10 +3,13 @@ find_package(rapidcheck REQUIRED)
 find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
+add_custom_target(unit_tests)  # It builds all that ctest runs, and nothing else.
+
 # stepscope_tests(<name> SOURCES <file>... LINKS <library>...)
 function(stepscope_tests name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
   add_executable(${name})
+  add_dependencies(unit_tests ${name})
   stepscope_sources(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINKS} stepscope_base_headers
     GTest::gmock_main rapidcheck nlohmann_json::nlohmann_json)
@@ -22,9 +25,10 @@ endfunction()
 # Linked from the core's objects, so that its private parts can be tested too.
 stepscope_tests(core_tests
   SOURCES
-    base/clock_test.cc base/file_test.cc base/text_test.cc
+    base/clock_test.cc base/file_test.cc base/forks_test.cc base/text_test.cc
     trace/edit_test.cc trace/nesting_test.cc trace/trace_test.cc
-    recording/decoder_test.cc profiler/events_test.cc profiler/limits_test.cc
+    recording/decoder_test.cc recording/metadata_test.cc
+    profiler/identity_test.cc profiler/source_test.cc profiler/events_test.cc profiler/limits_test.cc
     profiler/process_test.cc profiler/session_test.cc profiler/span_test.cc profiler/threads_test.cc
     profiler/flight_file_test.cc profiler/ring_test.cc profiler/recorder_test.cc profiler/step_test.cc
     profiler/triggers_test.cc monitoring/metrics_test.cc monitoring/sampler_test.cc

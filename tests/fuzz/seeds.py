@@ -109,6 +109,17 @@ def on_a_gpu(run):
     return run
 
 
+def squeezed_header(recording):
+    """The header of a recording of version 2, with its two slots of metadata cut to fit."""
+    slots_at, slot_bytes = struct.unpack_from("<2Q", recording, 376)
+    starts = (slots_at, slots_at + slot_bytes)
+    slots = [recording[at : at + slot_bytes].rstrip(b"\0") for at in starts]
+    size = 128 * (max(map(len, slots)) // 128 + 1)
+    header = bytearray(recording[:slots_at]) + b"".join(slot.ljust(size, b"\0") for slot in slots)
+    struct.pack_into("<Q", header, 384, size)
+    return header
+
+
 def squeezed(recording):
     """The same recording with only its blocks in use, and as small as they can be."""
     geometry = struct.Struct("<4Q")
@@ -117,8 +128,8 @@ def squeezed(recording):
     starts = range(blocks_at, len(recording), block_bytes)
     blocks = [recording[at : at + block_bytes].rstrip(b"\0") for at in starts]
     size = 128 * (max(map(len, [literals, *blocks])) // 128 + 1)
-    header = bytearray(recording[:4096])
-    geometry.pack_into(header, 16, 4096, size, 4096 + size, size)
+    header = bytearray(recording[:4096]) if recording[8] == 1 else squeezed_header(recording)
+    geometry.pack_into(header, 16, len(header), size, len(header) + size, size)
     used = blocks[: max(i for i, block in enumerate(blocks) if block) + 1]
     return bytes(header) + b"".join(part.ljust(size, b"\0") for part in [literals, *used])
 

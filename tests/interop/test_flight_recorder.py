@@ -186,6 +186,6 @@ def test_a_file_of_format_version_1_opens_whole(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     data = bytearray(gzip.decompress(VERSION_1.read_bytes()))
-    data[8] = 2
+    data[8] = 3
     (tmp_path / "newer").write_bytes(data)
-    assert "format version 2" in error_of("report", tmp_path / "newer")
+    assert "format version 3" in error_of("report", tmp_path / "newer")

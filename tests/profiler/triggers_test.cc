@@ -11,6 +11,7 @@
 
 #include "profiler/flight/detector.h"
 #include "profiler/flight/environment.h"
+#include "profiler/write/step_feed.h"
 #include "recording/read_file.h"
 #include "tests/support/errors.h"
 #include "tests/support/numbered_spans.h"
@@ -48,34 +49,31 @@ class Triggers : public testing::Test {
   FlightTriggers& triggers = options.triggers;
 };
 
-// Returns how long the longest of the others took, which is up to the scheduler.
-std::chrono::nanoseconds RunSteps(int count, int slow) {
-  std::chrono::nanoseconds longest{0};
+// Runs steps as Step does, but tells the triggers that they ended by a clock of the test's own. So
+// each takes exactly 1 ms, and the slow one 50 ms, whatever the scheduler does.
+void RunSteps(int count, int slow) {
+  namespace profiler = internal::profiler;
   for (int i = 0; i < count; ++i) {
-    const auto start = std::chrono::steady_clock::now();
+    const profiler::StepTimer timer = profiler::StartStepTimer("train", i);
+    const profiler::SpanHandle step = profiler::BeginStep("train", i);
     {
-      const Step step("train", i);
       STEPSCOPE_SPAN("work");
-      if (i == slow) sleep_for(50ms);
     }
-    if (i != slow)
-      longest =
-          std::max<std::chrono::nanoseconds>(longest, std::chrono::steady_clock::now() - start);
+    profiler::EndSpan(step);
+    const std::chrono::nanoseconds took = i == slow ? 50ms : 1ms;
+    profiler::StopStepTimerAt(timer, timer.start_ns + took.count());
   }
-  return longest;
 }
 
 TEST_F(Triggers, OneSlowStepAmongTenThousandGivesOneFileWithBothSides) {
   triggers.slow_step_factor = 5;
-  triggers.slow_step_floor = 40ms;
-  std::chrono::nanoseconds longest{};
   {
     const FlightRecorder recorder(options);
-    longest = RunSteps(10'000, 6000);
+    RunSteps(10'000, 6000);
   }
-  if (longest > 40ms) GTEST_SKIP() << "the machine made another step slow";
   const Trace trace = OnlyFile();
-  EXPECT_THAT(ReasonOf(trace), HasSubstr("step 6000 of 'train' took"));
+  EXPECT_THAT(ReasonOf(trace),
+              HasSubstr("step 6000 of 'train' took 50 ms, against a median of 1 ms"));
   EXPECT_EQ(test::SpanCount(trace), 20'000);
   EXPECT_THAT(trace.Warnings(), ElementsAre());
   const std::string name = *directory.List().begin();
@@ -86,16 +84,14 @@ TEST_F(Triggers, OneSlowStepAmongTenThousandGivesOneFileWithBothSides) {
 
 TEST_F(Triggers, ASteadyRunGivesNone) {
   triggers.slow_step_factor = 5;
-  triggers.slow_step_floor = 40ms;
-  triggers.slow_step = 1s;
-  triggers.hung_step = 1s;
-  triggers.slow_spans = {{"work", 1s}};
-  std::chrono::nanoseconds longest{};
+  triggers.slow_step_floor = 0s;
+  triggers.slow_step = 2ms;
+  triggers.hung_step = 1min;
+  triggers.slow_spans = {{"work", 1min}};
   {
     const FlightRecorder recorder(options);
-    longest = RunSteps(10'000, -1);
+    RunSteps(10'000, -1);
   }
-  if (longest > triggers.slow_step_floor) GTEST_SKIP() << "the machine made a step slow";
   EXPECT_THAT(directory.List(), ElementsAre());
 }
 
