@@ -7,7 +7,7 @@ include(GNUInstallDirs)
 
 # Inside another project, as by FetchContent, only the core is built unless more is asked for.
 string(COMPARE NOTEQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" is_subproject)
-option(STEPSCOPE_CORE_ONLY "Build only libstepscope, which needs just zlib and protozero"
+option(STEPSCOPE_CORE_ONLY "Build only libstepscope, which needs just zlib, protozero and utfcpp"
   ${is_subproject})
 option(STEPSCOPE_CORE_WITH_SERVER "With STEPSCOPE_CORE_ONLY, build libstepscope-server too" OFF)
 option(STEPSCOPE_INSTALL "Add stepscope's files to what is installed" ${PROJECT_IS_TOP_LEVEL})

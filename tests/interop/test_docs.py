@@ -56,7 +56,7 @@ SUBSTITUTIONS = {
 LIVE_PAGES = {"flight-recorder", "serving"}
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
-LIBRARIES = ["stepscope-analysis", "stepscope-runtime", "stepscope-server"]
+LIBRARIES = ["stepscope-analysis", "stepscope-model", "stepscope-runtime", "stepscope-server"]
 
 
 def is_excused(line):

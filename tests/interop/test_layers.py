@@ -1,6 +1,7 @@
-"""Who may include what. All headers are on every include path, so the build does not check it."""
+"""Who may include what, and where a folder's names are."""
 
 import re
+import subprocess
 
 import pytest
 from support.programs import ROOT
@@ -50,3 +51,56 @@ def test_a_public_header_includes_only_public_and_standard_ones():
         for _, header in includes(path)
         if header not in PUBLIC and not STANDARD.fullmatch(header)
     ]
+
+
+@pytest.mark.parametrize("folder", ROWS)
+def test_a_folder_defines_names_only_in_its_own_internal_namespace(folder):
+    """A public header may declare a lower folder's type that it only points to."""
+    sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc", ".in")]
+    block = re.compile(r"^namespace (?:stepscope::)?internal(\S*) \{$(.*?)^\}", re.M | re.S)
+    assert not [
+        f"{path.relative_to(ROOT)} opens internal{inner}"
+        for path in sources
+        for inner, body in block.findall(path.read_text())
+        if not f"{inner}::".startswith(f"::{folder}::")
+        if not re.fullmatch(r"(\s|(struct|class) \w+;)*", body)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ('#include "low/shared.h"', None),
+        ("#include <stepscope/low.h>", None),
+        ("#include <vector>", None),
+        ('#include "low/private.h"', "which low/ does not share"),
+        ("#  include <low/private.h>  // why", "which low/ does not share"),
+        ('#include "beside/shared.h"', "top/ does not use beside/"),
+        ('#include "stepscope/beside.h"', "top/ does not use beside/"),
+        ('#include "../low/private.h"', "top/ does not use ../"),
+    ],
+)
+def test_the_build_refuses_a_header_that_a_folder_may_not_use(line, problem, tmp_path):
+    files = {
+        "low/include/stepscope/low.h": "",
+        "beside/include/stepscope/beside.h": "",
+        "top/deep/code.cc": f"{line}\n",
+        "rules": """declare_folder(low "" "other.h;shared.h")
+                    declare_folder(middle "low" "")
+                    declare_folder(beside "" "shared.h")
+                    declare_folder(top "middle" "")""",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    script = ROOT / "cmake/CheckIncludes.cmake"
+    command = ["cmake", f"-DROOT={tmp_path}", f"-DRULES={tmp_path}/rules", "-P", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode != 0) == bool(problem), done.stderr
+    assert (problem or "") in " ".join(done.stderr.split())
+
+
+def test_only_one_file_registers_fork_handlers():
+    sources = [path for folder in ROWS for path in (ROOT / folder).rglob("*.cc")]
+    registering = [path for path in sources if "pthread_atfork" in path.read_text()]
+    assert registering == [ROOT / "base/forks.cc"]

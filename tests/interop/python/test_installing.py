@@ -108,13 +108,30 @@ def test_fetch_content_builds_the_core_with_no_heavy_dependency(repository):
         cmake_minimum_required(VERSION 3.22)
         project(app C CXX)
         add_executable(app example.c)
+        install(TARGETS app)
         {sample.text.replace("<url>", f"file://{repository}")}""")
     absent = "CLI11 CUDAToolkit Eigen3 fmt nlohmann_json PkgConfig Protobuf simdjson StaticGrpc"
     without = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in absent.split()]
-    output("cmake", "-GNinja", "--no-warn-unused-cli", "-B", "build", *without)
-    output("cmake", "--build", "build")
+
+    def installed_with(option, prefix):
+        """The objects are the same for every option, so only the first call compiles."""
+        output("cmake", "-GNinja", "--no-warn-unused-cli", "-B", "build", option, *without)
+        output("cmake", "--build", "build")
+        output("cmake", "--install", "build", "--prefix", Path(prefix).absolute())
+        return {path.name for path in Path(prefix).rglob("*") if path.is_file()}
+
+    assert installed_with("-Wno-dev", "default") == {"app"}
     assert "app_rows_total 160" in output("build/app", "run.json")
     assert "5 steps" in output(COMMAND, "report", "run.json")
+
+    assert installed_with("-DSTEPSCOPE_STATIC=ON", "static") == {"app"}
+    assert "stepscope" not in output("ldd", "static/bin/app")
+    # The program never calls the flight recorder, which the linker must keep all the same.
+    env = os.environ | {"STEPSCOPE_FLIGHT_PATH": "ring"}
+    assert "app_rows_total 160" in output("static/bin/app", "run.json", env=env)
+    assert "5 steps" in output(COMMAND, "report", "ring")
+
+    assert {"app", "libstepscope.so", "span.h"} <= installed_with("-DSTEPSCOPE_INSTALL=ON", "all")
 
 
 def test_the_changelog_has_this_version():
