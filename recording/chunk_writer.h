@@ -15,8 +15,8 @@ namespace stepscope::internal::recording {
 /// Appends records to one chunk. For one thread; others may read what it has published.
 class ChunkWriter {
  public:
-  /// Goes on after what `chunk` holds, of which `filler` is as filler() said. With null, there is
-  /// no room.
+  /// Continues after what `chunk` holds. `filler` is what filler() was when the chunk was last
+  /// written to. If `chunk` is null, there is no room.
   void Reset(BlockHeader* chunk, std::size_t block_bytes, std::size_t filler = 0) noexcept {
     chunk_ = chunk;
     begin_ = cursor_ = limit_ = nullptr;
@@ -33,8 +33,8 @@ class ChunkWriter {
 
   [[nodiscard]] BlockHeader* chunk() const noexcept { return chunk_; }
 
-  /// The words written beyond two for each event. Keeping this, and not the number of events, takes
-  /// nothing from the usual span, which is two words.
+  /// The words written beyond two for each event. The number of events follows from this, so the
+  /// usual span, which is two words, has no counter to update.
   [[nodiscard]] std::size_t filler() const noexcept { return filler_; }
   [[nodiscard]] Word events() const noexcept {
     return (static_cast<Word>(cursor_ - begin_) - filler_) / 2;
@@ -117,7 +117,7 @@ class ChunkWriter {
   Word* begin_ = nullptr;
   BlockHeader* chunk_ = nullptr;
   std::size_t filler_ = 0;
-  std::array<std::uint16_t, 1U << kHashBits> recent_texts_{};  // offset + 1, or 0
+  std::array<std::uint16_t, 1U << kHashBits> recent_texts_{};  // Each is an offset plus 1, or 0.
 };
 
 }  // namespace stepscope::internal::recording

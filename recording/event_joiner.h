@@ -16,7 +16,7 @@ class EventJoiner {
  public:
   using Point = Trace::Flow::End;
 
-  /// Borrows `trace`, whose duration must be set.
+  /// Borrows `trace`, whose duration must be set before Finish().
   explicit EventJoiner(Trace& trace) : trace_(&trace) {}
 
   void AddCounterSample(StringId name, const Trace::Counter::Sample& sample);

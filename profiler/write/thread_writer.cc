@@ -66,7 +66,7 @@ void ThreadWriter::EndThread() noexcept {
     CloseSlowly(entry, (end & kStillOpen) != 0 ? 0 : end);
   }
   if (!named_by_user_) {
-    ReadSystemThreadName();  // threads often name themselves after their first event
+    ReadSystemThreadName();  // Threads often name themselves after their first event.
     WriteThreadRecord();
   }
   if (has_lane_) {
@@ -79,7 +79,7 @@ void ThreadWriter::EndThread() noexcept {
     if (!buffer_->ReturnLane(lane_)) return;
   }
   has_lane_ = false;
-  owner_ = kNoOwner;  // the next thread joins anew
+  owner_ = kNoOwner;  // The next thread in this slot joins anew.
 }
 
 void ThreadWriter::TakeOwnership(Epoch epoch) noexcept {
@@ -96,7 +96,7 @@ void ThreadWriter::ReadSystemThreadName() noexcept {
 }
 
 void ThreadWriter::WriteThreadRecord() noexcept {
-  if (!AppendThreadRecord()) NextChunk();  // which starts with one
+  if (!AppendThreadRecord()) NextChunk();  // A new chunk starts with one.
 }
 
 bool ThreadWriter::AppendThreadRecord() noexcept {
@@ -390,7 +390,8 @@ void ThreadWriter::TryToRecover() noexcept {
   for (std::size_t i = 0; i < entry_count_; ++i) {
     if (EntryAt(i).start.load(std::memory_order_relaxed) == 0) ReleaseEntry(EntryAt(i));
   }
-  --foreign_ends_seen_;  // so that spans that ended in place get their records
+  // Spans that ended while it was full look as if they ended elsewhere. This has them looked for.
+  --foreign_ends_seen_;
 }
 
 }  // namespace stepscope::internal::profiler

@@ -19,6 +19,8 @@ namespace stepscope::internal::profiler {
 
 /// One thread's side of a recording: its chunks and its open spans. One thread at a time uses it.
 ///
+/// Free entries of its tables form a list, so opening and closing a span are each a few stores.
+///
 /// When blocks run out the writer is full: in a pool for the rest of the epoch, in a ring until a
 /// later try succeeds. Spans that were open keep their entries and end in place, so the spans
 /// around the last recorded events survive; everything new is counted and dropped.
@@ -35,7 +37,7 @@ class ThreadWriter {
 
   // ---- Epochs and threads ----
 
-  /// The one that it last joined; never 0.
+  /// The epoch that it last joined, which is never 0.
   [[nodiscard]] Epoch epoch() const noexcept { return EpochField::Of(owner_); }
 
   /// Names one thread in one epoch. A span may be closed directly only by the writer that has the
@@ -188,12 +190,12 @@ class ThreadWriter {
   void WriteThreadRecord() noexcept;
   bool AppendThreadRecord() noexcept;
 
-  // What every span touches comes first.
+  // The members that every span touches come first, so that they share cache lines.
   Word owner_ = kNoOwner;
   std::byte* base_ = nullptr;
-  Word free_entry_ = 0;        // offset from base_, or 0
-  Word chunk_home_ = 0;        // OpenSpan::name_home for a name defined in the current chunk
-  Word short_span_ticks_ = 0;  // longer spans take the slow path
+  Word free_entry_ = 0;        // It is an offset from base_, or 0.
+  Word chunk_home_ = 0;        // The name_home of a name in the current chunk.
+  Word short_span_ticks_ = 0;  // Longer spans take the slow path.
   std::uint32_t buffer_serial_ = 0;
   base::TickSource tick_source_ = base::TickSource::kMonotonic;
   bool full_ = false;
@@ -206,12 +208,12 @@ class ThreadWriter {
   std::uint32_t thread_serial_ = 0;
   std::uint32_t last_id_ = 0;
   bool has_lane_ = false;
-  Lane lane_;  // its chunk is up to date only between threads
+  Lane lane_;  // While a thread runs, `out_` has its chunk and this does not.
   std::size_t max_text_bytes_ = 0;
   std::size_t entries_per_table_ = 0;
   std::uint32_t calls_while_full_ = 0;
   std::atomic<std::uint64_t> dropped_{0};
-  std::size_t entry_count_ = 0;  // entries that this owner has initialised
+  std::size_t entry_count_ = 0;  // The entries that this owner has initialised.
   std::uint64_t foreign_ends_seen_ = 0;
 
   Word tid_ = 0;

@@ -10,6 +10,7 @@
 
 #include "base/sink.h"
 #include "profiler/control/recorder.h"
+#include "profiler/sources/nvtx_source.h"
 #include "profiler/write/current_writer.h"
 #include "recording/decoder.h"
 #include "recording/read_file.h"
@@ -162,6 +163,18 @@ TEST_F(ANewSource, LeavesNothingInTheTraceOfAReaderThatDidNotAskForIt) {
 TEST_F(ANewSource, CannotWriteAPayloadPastTheLimit) {
   const std::vector<Word> too_long(ThreadWriter::kMaxPayloadWords + 1);
   EXPECT_FALSE(WriterIfRecording()->WriteExtension(kReading, "", 1, 1, too_long));
+}
+
+TEST(NvtxSource, IsOnWhileAnyRecordingAsksForIt) {
+  EXPECT_FALSE(IsRecordingNvtx());
+  Start({.nvtx = false});
+  EXPECT_FALSE(IsRecordingNvtx());
+  {
+    const FlightRecorder recorder;
+    EXPECT_TRUE(IsRecordingNvtx());
+  }
+  EXPECT_FALSE(IsRecordingNvtx());
+  Stop();
 }
 
 // Logs each call, with whether a recording was running at the time.
