@@ -1,10 +1,13 @@
 #include "base/quantities.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "stepscope/error.h"
 
@@ -25,6 +28,15 @@ std::optional<std::int64_t> ParseWithUnit(std::string_view text, const Units& un
   return number >= 0 && number <= kMost ? std::optional(std::llround(number)) : std::nullopt;
 }
 
+// `units` go from the largest to the smallest.
+std::string InLargestWholeUnit(std::int64_t number,
+                               std::initializer_list<std::pair<const char*, std::int64_t>> units) {
+  for (const auto& [name, size] : units) {
+    if (number != 0 && number % size == 0) return std::to_string(number / size) + name;
+  }
+  return std::to_string(number);
+}
+
 }  // namespace
 
 std::int64_t ParseDuration(std::string_view text) {
@@ -42,6 +54,29 @@ std::uint64_t ParseSize(std::string_view text) {
   if (const auto bytes = ParseWithUnit(text, units)) return static_cast<std::uint64_t>(*bytes);
   throw Error(ErrorCode::kInvalidArgument,
               "'" + std::string(text) + "' is not a size such as 4096, 64M or 2G");
+}
+
+std::string DurationText(std::int64_t nanos) {
+  return InLargestWholeUnit(nanos, {{"h", 3'600'000'000'000},
+                                    {"m", 60'000'000'000},
+                                    {"s", 1'000'000'000},
+                                    {"ms", 1'000'000},
+                                    {"us", 1000},
+                                    {"ns", 1}});
+}
+
+std::string SizeText(std::int64_t bytes) {
+  return InLargestWholeUnit(
+      bytes, {{"T", std::int64_t{1} << 40}, {"G", 1 << 30}, {"M", 1 << 20}, {"K", 1 << 10}});
+}
+
+std::vector<std::string_view> ItemsOf(std::string_view list) {
+  std::vector<std::string_view> items;
+  while (!list.empty()) {
+    items.push_back(list.substr(0, list.find(',')));
+    list.remove_prefix(std::min(items.back().size() + 1, list.size()));
+  }
+  return items;
 }
 
 double ParseShare(std::string_view text) {

@@ -1,6 +1,7 @@
 // Sessions, the flight recorder, and the traces that they give.
 #include <chrono>
 
+#include "c_api/settings.h"
 #include "c_api/status.h"
 #include "stepscope/export.h"
 #include "stepscope/profiler.h"
@@ -20,6 +21,7 @@ namespace {
 using stepscope::internal::c_api::BufferOf;
 using stepscope::internal::c_api::Giving;
 using stepscope::internal::c_api::Guarded;
+using stepscope::internal::c_api::OptionsIn;
 using stepscope::internal::c_api::OrEmpty;
 using stepscope::internal::c_api::Required;
 
@@ -50,6 +52,10 @@ stepscope_status stepscope_start(const stepscope_options* options) {
     SetUnlessZero(chosen.max_bytes, given.max_bytes);
     stepscope::Start(chosen);
   });
+}
+
+stepscope_status stepscope_start_with(const stepscope_settings* settings) {
+  return Guarded([&] { stepscope::Start(OptionsIn<stepscope::ProfilerOptions>(settings)); });
 }
 
 stepscope_status stepscope_stop(stepscope_trace** trace) {
@@ -101,6 +107,14 @@ stepscope_status stepscope_flight_recorder_create(const stepscope_flight_options
     chosen.triggers.hung_step = std::chrono::nanoseconds(given.hung_step_ns);
     chosen.triggers.signal = given.signal;
     return new stepscope_flight_recorder{stepscope::FlightRecorder(chosen)};
+  });
+}
+
+stepscope_status stepscope_flight_recorder_create_with(const stepscope_settings* settings,
+                                                       stepscope_flight_recorder** recorder) {
+  return Giving(recorder, [&] {
+    const auto& options = OptionsIn<stepscope::FlightRecorderOptions>(settings);
+    return new stepscope_flight_recorder{stepscope::FlightRecorder(options)};
   });
 }
 

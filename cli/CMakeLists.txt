@@ -1,8 +1,6 @@
 stepscope_folder(cli
   SOURCES
     interruption.cc terminal.cc
-    flags/flags.cc flags/live_commands.cc flags/main.cc flags/model_command.cc
-    flags/runtime_commands.cc flags/trace_commands.cc
     live/capture.cc live/child_process.cc live/monitor.cc live/record.cc live/recordings.cc
     model/model.cc
     runtime/demo.cc runtime/demo_model.cc runtime/ops.cc runtime/run.cc runtime/run_request.cc
@@ -11,11 +9,16 @@ stepscope_folder(cli
   USES analysis model runtime service
   LINKS
     stepscope::analysis stepscope::model stepscope::runtime stepscope::server
-    CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-target_compile_definitions(stepscope_cli_objects PRIVATE STEPSCOPE_VERSION="${PROJECT_VERSION}")
+    fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
+# Only flags/ sees CLI11. Its code runs once and is slow to optimise, so it is optimised little.
 add_executable(stepscope-cli)
-target_link_libraries(stepscope-cli PRIVATE stepscope_cli_objects)
+stepscope_sources(stepscope-cli
+  flags/flags.cc flags/live_commands.cc flags/main.cc flags/model_command.cc
+  flags/option_flags.cc flags/runtime_commands.cc flags/trace_commands.cc)
+target_link_libraries(stepscope-cli PRIVATE stepscope_cli_objects CLI11::CLI11)
+target_compile_definitions(stepscope-cli PRIVATE STEPSCOPE_VERSION="${PROJECT_VERSION}")
+target_compile_options(stepscope-cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Og>)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(stepscope-cli PROPERTIES

@@ -6,13 +6,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "stepscope/client.h"
 #include "stepscope/diff.h"
 #include "stepscope/explain.h"
+#include "stepscope/flight_recorder.h"
+#include "stepscope/identity.h"
 #include "stepscope/import.h"
 #include "stepscope/report.h"
 
@@ -100,10 +104,12 @@ void Monitor(const MonitorOptions& options);
 
 struct RecordOptions {
   std::vector<std::string> command;
-  std::size_t buffer_bytes = std::size_t{128} << 20U;
-  int level = 2;
-  bool gpu = true;
-  bool step_usage = false;
+  FlightRecorderOptions flight{.bytes = std::size_t{128} << 20U, .gpu = {.enabled = true}};
+  Identity identity;
+
+  /// The names of the options that flags have set. Only these override inherited variables.
+  std::set<std::string_view> given;
+
   TraceOutputs outputs;
 };
 /// Returns the command's exit status.

@@ -1,8 +1,8 @@
 stepscope_folder(profiler
   SOURCES
     capture.cc session.cc
-    control/identity.cc control/identity_metric.cc control/launchers.cc control/reader.cc
-    control/recorder.cc
+    control/identity.cc control/identity_metric.cc control/launchers.cc control/option.cc
+    control/option_tables.cc control/reader.cc control/recorder.cc
     flight/detector.cc flight/environment.cc flight/flight_recorder.cc flight/flight_session.cc
     flight/ring_file.cc flight/saved_files.cc flight/saver.cc
     sources/built_in.cc sources/nvtx_source.cc sources/step_usage.cc
@@ -10,8 +10,8 @@ stepscope_folder(profiler
     write/current_writer.cc write/events.cc write/pool.cc write/ring.cc write/span.cc write/step.cc
     write/step_feed.cc write/thread_writer.cc write/trace_buffer.cc
   SHARES
-    capture.h control/identity.h control/option_checks.h flight/environment.h flight/remote.h
-    sources/gpu/gpu_source.h write/step_feed.h
+    capture.h control/identity.h control/option.h control/option_tables.h flight/environment.h
+    flight/remote.h sources/gpu/gpu_source.h write/step_feed.h
   USES monitoring recording
   LINKS Threads::Threads ${CMAKE_DL_LIBS})
 

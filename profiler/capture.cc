@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "profiler/control/option_checks.h"
+#include "profiler/control/option_tables.h"
 #include "profiler/control/recorder.h"
 #include "profiler/sources/built_in.h"
 
 namespace stepscope::internal::profiler {
 
 Capture Capture::ForTrace(int level, std::size_t max_bytes, const GpuOptions& gpu) {
-  CheckLevel(level, "a capture's level");
+  LevelOption(level).Check("a capture's level");
   return Capture(std::make_unique<Reader>(
       Reader::Request{.purpose = Reader::Purpose::kCapture, .level = level, .max_bytes = max_bytes},
       SourcesFor(ProfilerOptions{.gpu = gpu})));

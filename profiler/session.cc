@@ -7,7 +7,7 @@
 #include "base/forks.h"
 #include "base/mutex.h"
 #include "profiler/control/identity.h"
-#include "profiler/control/option_checks.h"
+#include "profiler/control/option_tables.h"
 #include "profiler/control/recorder.h"
 #include "profiler/sources/built_in.h"
 #include "stepscope/profiler.h"
@@ -23,9 +23,7 @@ class Sessions {
   std::uint32_t Start(const ProfilerOptions& options) {
     const internal::base::MutexLock lock(mutex_);
     if (reader_ != nullptr) throw AlreadyRunningError();
-    internal::profiler::CheckLevel(options.level, "the profiler's level");
-    internal::profiler::CheckRecordingBytes(options.max_bytes, "the profiler's max_bytes");
-    internal::profiler::CheckGpuOptions(options.gpu);
+    internal::profiler::CheckOptions(options);
     auto reader = std::make_unique<Reader>(
         Reader::Request{.purpose = Reader::Purpose::kSession,
                         .level = options.level,

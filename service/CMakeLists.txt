@@ -1,7 +1,8 @@
 stepscope_folder(service
   SOURCES
     address.cc channel.cc client.cc grpc_endpoint.cc http_server.cc metrics_endpoint.cc
-    monitor_text.cc monitor_window.cc monitor_wire.cc profiler_service.cc server.cc
+    monitor_text.cc monitor_window.cc monitor_wire.cc option_tables.cc profiler_service.cc server.cc
+  SHARES option_tables.h
   USES exporters profiler
   LINKS fmt::fmt-header-only PkgConfig::HTTPLIB Protozero::Protozero StaticGrpc::StaticGrpc)
 

@@ -15,10 +15,10 @@
 #include "base/file.h"
 #include "base/invalid_argument.h"
 #include "base/wire_message.h"
-#include "profiler/control/option_checks.h"
 #include "proto/service_fields.h"
 #include "service/channel.h"
 #include "service/monitor_wire.h"
+#include "service/option_tables.h"
 
 namespace stepscope {
 namespace {
@@ -66,8 +66,8 @@ class ServersFile {
   std::string session;
 };
 
-std::string ProfileRequest(const CaptureOptions& capture, const ServersFile* file) {
-  internal::profiler::CheckLevel(capture.level, "a capture's level");
+std::string ProfileRequest(CaptureOptions capture, const ServersFile* file) {
+  CheckOptions(internal::service::TableOf(capture), "a capture");
   const std::uint64_t millis = CheckedMillis(capture.duration);
   std::string bytes;
   pbf_writer request(bytes);
@@ -126,10 +126,15 @@ CapturedTrace CapturePast(const Channel& channel, std::chrono::nanoseconds last)
   return trace;
 }
 
+ClientOptions CheckedForClient(ClientOptions options) {
+  CheckOptions(internal::service::TableOf(options), "a client");
+  return options;
+}
+
 }  // namespace
 
 Client::Client(const std::string& address, const ClientOptions& options)
-    : channel_(std::make_unique<Channel>(address, options)) {}
+    : channel_(std::make_unique<Channel>(address, CheckedForClient(options))) {}
 Client::Client(Client&& other) noexcept = default;
 Client& Client::operator=(Client&& other) noexcept = default;
 Client::~Client() = default;

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "base/quiet_thread.h"
-#include "profiler/control/option_checks.h"
 #include "service/credentials.h"
 #include "service/endpoint.h"
+#include "service/option_tables.h"
 
 namespace stepscope {
 namespace {
@@ -15,8 +15,7 @@ namespace {
 using internal::base::InvalidArgument;
 using internal::service::Address;
 
-void Check(const ServerOptions& options) {
-  constexpr std::chrono::hours kLongest{24 * 365};
+void Check(ServerOptions options) {
   const ServerTls& tls = options.tls;
   if (options.grpc_address.empty() && options.metrics_address.empty()) {
     throw InvalidArgument("a server needs a grpc_address or a metrics_address");
@@ -28,16 +27,7 @@ void Check(const ServerOptions& options) {
   for (const std::string& path : {tls.certificate, tls.key, tls.client_authority})
     internal::service::ReadPem(path);
   internal::service::CheckToken(options.token);
-  internal::profiler::CheckGpuOptions(options.gpu);
-  if (options.max_calls < 1 || options.max_duration.count() < 1 ||
-      options.max_duration > kLongest || options.max_start_delay.count() < 0 ||
-      options.max_start_delay > kLongest) {
-    throw InvalidArgument(
-        "a server's max_calls and max_duration must be above 0, and its times at most a year");
-  }
-  internal::profiler::CheckRecordingBytes(options.max_capture_bytes,
-                                          "a server's max_capture_bytes");
-  internal::profiler::CheckRecordingBytes(options.continuous_bytes, "a server's continuous_bytes");
+  CheckOptions(internal::service::TableOf(options), "a server");
 }
 
 std::optional<Address> SafeAddress(const std::string& text, const ServerOptions& options) {

@@ -27,7 +27,7 @@ stepscope_tests(core_tests
   SOURCES
     base/clock_test.cc base/file_test.cc base/forks_test.cc base/text_test.cc
     trace/edit_test.cc trace/nesting_test.cc trace/trace_test.cc
-    recording/decoder_test.cc recording/metadata_test.cc
+    recording/decoder_test.cc recording/metadata_test.cc profiler/options_test.cc
     profiler/identity_test.cc profiler/source_test.cc profiler/events_test.cc profiler/limits_test.cc
     profiler/process_test.cc profiler/session_test.cc profiler/span_test.cc profiler/threads_test.cc
     profiler/flight_file_test.cc profiler/ring_test.cc profiler/recorder_test.cc profiler/step_test.cc

@@ -20,6 +20,15 @@ CLI::Validator WholeNumber(std::int64_t least, std::int64_t most) {
           ""};
 }
 
+CLI::Option* AddValue(CLI::App& command, const std::string& flag, const std::string& type,
+                      std::function<void(const std::string&)> take, const std::string& help) {
+  const auto callback = [take = std::move(take)](const CLI::results_t& texts) {
+    take(texts.at(0));
+    return true;
+  };
+  return command.add_option(flag, CLI::callback_t(callback), help)->type_name(type);
+}
+
 void AddList(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
              const std::string& type, const std::string& help) {
   command.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
@@ -28,11 +37,6 @@ void AddList(CLI::App& command, const std::string& flag, std::vector<std::string
 void AddFile(CLI::App& command, const std::string& flag, std::string& path,
              const std::string& help) {
   command.add_option(flag, path, help)->type_name("FILE");
-}
-
-void AddStepUsage(CLI::App& command, bool& step_usage) {
-  command.add_flag("--step-usage", step_usage,
-                   "Record each step's CPU time, context switches and page faults");
 }
 
 void AddFormat(CLI::App& command, OutputFormat& format) {

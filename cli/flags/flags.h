@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <string>
@@ -32,20 +33,30 @@ Options& OptionsOf(CLI::App& command) {
 CLI::Validator WholeNumber(std::int64_t least,
                            std::int64_t most = std::numeric_limits<std::int32_t>::max());
 
+/// A flag that takes one value and hands it to `take`. The templates below all go through this, as
+/// CLI11's own are slow to compile for each new type.
+CLI::Option* AddValue(CLI::App& command, const std::string& flag, const std::string& type,
+                      std::function<void(const std::string&)> take, const std::string& help);
+
 template <typename Number>
-void AddNumber(CLI::App& command, const std::string& flag, Number& value, const std::string& help,
-               const CLI::Validator& range) {
-  command.add_option(flag, value, help)->type_name("N")->transform(range)->capture_default_str();
+CLI::Option* AddNumber(CLI::App& command, const std::string& flag, Number& value,
+                       const std::string& help, const CLI::Validator& range) {
+  const auto take = [&value](const std::string& text) {
+    value = static_cast<Number>(std::stoll(text));
+  };
+  return AddValue(command, flag, "N", take, help)
+      ->transform(range)
+      ->default_str(std::to_string(value));
 }
 
 /// A flag whose text `parse` turns into the value, or throws Error for.
 template <typename Value, typename Parse>
 CLI::Option* AddParsed(CLI::App& command, const std::string& flag, const std::string& type,
                        Value& value, Parse parse, const std::string& help) {
-  const auto set = [&value, parse, flag](const std::string& text) {
+  const auto take = [&value, parse, flag](const std::string& text) {
     value = base::WithContext([&] { return flag; }, [&] { return parse(text); });
   };
-  return command.add_option_function<std::string>(flag, set, help)->type_name(type);
+  return AddValue(command, flag, type, take, help);
 }
 
 template <typename Value>
@@ -66,8 +77,6 @@ void AddList(CLI::App& command, const std::string& flag, std::vector<std::string
              const std::string& type, const std::string& help);
 void AddFile(CLI::App& command, const std::string& flag, std::string& path,
              const std::string& help);
-
-void AddStepUsage(CLI::App& command, bool& step_usage);
 
 /// --format, as text or JSON.
 void AddFormat(CLI::App& command, OutputFormat& format);

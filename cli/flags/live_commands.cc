@@ -1,22 +1,19 @@
 #include "base/quantities.h"
 #include "cli/flags/flags.h"
+#include "cli/flags/option_flags.h"
+#include "profiler/control/option_tables.h"
+#include "service/option_tables.h"
 
 namespace stepscope::internal::cli {
 namespace {
 
 using base::ParseDuration;
-using base::ParseSize;
 
 void AddConnection(CLI::App& command, Connection& connection) {
   CLI::App& group = *command.add_option_group("Connection");
-  ClientOptions& client = connection.client;
-  group.add_flag("--tls", client.tls, "Use TLS; the next three imply it");
-  AddFile(group, "--tls-ca", client.authority, "Who signed the server's certificate");
-  AddFile(group, "--tls-cert", client.certificate, "A certificate to show the server");
-  AddFile(group, "--tls-key", client.key, "Its key");
+  AddFlags(group, Without(service::TableOf(connection.client), {"token"}));
   AddFile(group, "--token-file", connection.token_file,
           "The server's token; or set STEPSCOPE_TOKEN");
-  group.add_flag("--insecure", client.insecure, "Send the token to other machines with no TLS");
 }
 
 std::chrono::nanoseconds ParseTime(const std::string& text) {
@@ -27,10 +24,6 @@ std::chrono::nanoseconds ParseTime(const std::string& text) {
 
 std::chrono::milliseconds ParseMillis(const std::string& text) {
   return std::chrono::ceil<std::chrono::milliseconds>(ParseTime(text));
-}
-
-void AddNoGpu(CLI::App& command, bool& gpu) {
-  command.add_flag_callback("--no-gpu", [&gpu] { gpu = false; }, "Leave the GPUs alone");
 }
 
 void AddRecord(CLI::App& app, int& status) {
@@ -44,11 +37,18 @@ void AddRecord(CLI::App& app, int& status) {
       ->required();
   command.positionals_at_end();
   AddDestinations(command, options.outputs);
-  AddParsed(command, "--buffer", "SIZE=128M", options.buffer_bytes, ParseSize,
-            "The ring of each process; a span takes 16 bytes");
-  AddNumber(command, "--level", options.level, "The most detail to record", WholeNumber(1, 3));
-  AddNoGpu(command, options.gpu);
-  AddStepUsage(command, options.step_usage);
+  const auto add = [&](const profiler::OptionTable& table, const std::string& heading) {
+    AddFlags(command, table, heading, &options.given);
+  };
+  const profiler::OptionTable gpu = profiler::TableOf(options.flight.gpu);
+  const profiler::OptionTable triggers = profiler::TableOf(options.flight.triggers);
+  // The command itself chooses where the rings are, and how long they are kept.
+  const profiler::OptionTable others =
+      Without(profiler::TableOf(options.flight), {"path", "keep_runs", "keep_children"});
+  add(Without(Without(others, gpu), triggers), "Options");
+  add(gpu, "GPUs");
+  add(triggers, "Triggers");
+  add(profiler::TableOf(options.identity), "Identity");
   command.callback([&options, &status] { status = Record(options); });
 }
 
@@ -63,9 +63,7 @@ void AddCapture(CLI::App& app) {
   AddParsed(command, "--last", "TIME", options.capture.last, ParseTime,
             "Fetch this much of the past from a flight recorder")
       ->excludes("--duration");
-  AddNumber(command, "--level", options.capture.level, "The most detail to record",
-            WholeNumber(1, 3));
-  AddNoGpu(command, options.capture.gpu);
+  AddFlags(command, service::TableOf(options.capture));
   AddProfileOutputs(command, options.outputs);
   AddConnection(command, options.connection);
   command.callback([&options] { Capture(options); });

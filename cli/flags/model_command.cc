@@ -54,8 +54,7 @@ void AddSettings(CLI::App& command, std::map<std::string, std::string>& settings
       if (!is_list) value.clear();
       value.append(value.empty() ? "" : ",").append(text);
     };
-    command.add_option_function<std::string>(Spellings(setting.option), set, setting.help)
-        ->type_name(setting.type)
+    AddValue(command, Spellings(setting.option), setting.type, set, setting.help)
         ->trigger_on_parse()
         ->group(kViewGroup);
   }
@@ -87,10 +86,9 @@ void AddModelCommand(CLI::App& app) {
   command
       .add_option("--signature", options.signature, "A SavedModel's; serving_default by default")
       ->type_name("NAME");
-  command
-      .add_option("--batch", options.batch, "The unknown first size of its inputs; 1 by default")
-      ->type_name("N")
-      ->transform(WholeNumber(1));
+  AddNumber(command, "--batch", options.batch, "The unknown first size of its inputs; 1 by default",
+            WholeNumber(1))
+      ->default_str("");
   AddChoice<std::optional<ModelOptions>>(command, "--preset", options.preset,
                                          {{"params", ModelOptions::TrainableParameters()},
                                           {"flops", ModelOptions::FloatOperations()},

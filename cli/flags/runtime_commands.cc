@@ -1,6 +1,9 @@
 #include "base/quantities.h"
 #include "cli/flags/flags.h"
+#include "cli/flags/option_flags.h"
 #include "cli/runtime/commands.h"
+#include "profiler/control/option_tables.h"
+#include "service/option_tables.h"
 
 namespace stepscope::internal::cli {
 namespace {
@@ -16,24 +19,28 @@ void AddServing(CLI::App& command, Serving& serving) {
       ->type_name("ADDRESS");
   group.add_option("--metrics", server.metrics_address, "Keep running, and serve /metrics")
       ->type_name("ADDRESS");
-  AddFile(group, "--tls-cert", server.tls.certificate, "The server's certificate");
-  AddFile(group, "--tls-key", server.tls.key, "Its key");
-  AddFile(group, "--tls-ca", server.tls.client_authority,
-          "Let in only clients that this has signed for");
+  // The runtime has no GPU kernels, so there is no GPU work to configure.
+  AddFlags(group,
+           Without(Without(service::TableOf(server), profiler::TableOf(server.gpu)), {"token"}));
   AddFile(group, "--token-file", serving.token_file,
           "The token that clients need; or set STEPSCOPE_TOKEN");
-  group.add_flag("--insecure", server.insecure, "Serve other machines with no TLS or token");
+}
+
+// The runtime uses neither a GPU nor NVTX.
+void AddSession(CLI::App& command, ProfilerOptions& options, Identity& identity) {
+  AddFlags(command,
+           Without(Without(profiler::TableOf(options), profiler::TableOf(options.gpu)), {"nvtx"}));
+  command.get_option("--level")->description("1 records steps; 2 adds ops and memory");
+  AddFlags(command, profiler::TableOf(identity), "Identity");
 }
 
 void AddSignature(CLI::App& command, RunOptions& options) {
   CLI::App& group = *command.add_option_group("For a SavedModel");
   group.add_option("--signature", options.signature, "The one to run; serving_default by default")
       ->type_name("NAME");
-  group
-      .add_option("--batch", options.batch,
-                  "The unknown first size of inputs that are not fed; 1 by default")
-      ->type_name("N")
-      ->transform(WholeNumber(1));
+  AddNumber(group, "--batch", options.batch,
+            "The unknown first size of inputs that are not fed; 1 by default", WholeNumber(1))
+      ->default_str("");
   AddList(group, "--shape", options.shapes, "INPUT=SIZES",
           "All the sizes of such an input, as in x=1,224,224,3");
   AddNumber(group, "--seed", options.seed, "For their random values", WholeNumber(0));
@@ -55,6 +62,7 @@ void AddDemo(CLI::App& app) {
       *app.add_subcommand("demo", "Train a small built-in model, and explain its slow steps");
   auto& options = OptionsOf<DemoOptions>(command);
   AddNumber(command, "--steps", options.steps, "Steps to train for", WholeNumber(1));
+  AddSession(command, options.profiler, options.identity);
   AddProfileOutputs(command, options.outputs);
   AddServing(command, options.serving);
   command.callback([&options, &command] {
@@ -88,11 +96,12 @@ void AddRun(CLI::App& app) {
             "Threads for one op; 0 for one a core", WholeNumber(0, 1024));
   AddParsed(command, "--memory-limit", "SIZE", options.memory_limit, ParseSize,
             "The most memory for the model's tensors, as in 512M");
-  AddNumber(command, "--level", options.level, "1 records steps; 2 adds ops and memory",
-            WholeNumber(1, 3));
-  AddNumber(command, "--max-mib", options.max_mib, "The most memory to record into",
-            WholeNumber(1, 256 << 10));
-  AddStepUsage(command, options.step_usage);
+  AddSession(command, options.profiler, options.identity);
+  AddParsed(
+      command, "--max-mib", "N", options.profiler.max_bytes,
+      [](const std::string& text) { return std::stoul(text) << 20U; }, "As --max-bytes, in MiB")
+      ->transform(WholeNumber(1, profiler::kRecordingBytesRange.most >> 20))
+      ->excludes("--max-bytes");
   AddProfileOutputs(command, options.outputs);
   AddSignature(command, options);
   AddPasses(command, options.passes);

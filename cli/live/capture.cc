@@ -69,9 +69,11 @@ void Capture(const CaptureCommandOptions& options) {
     Client(address, client);  // a typing error wastes no capture
   CheckOutputs(outputs);
   CaptureOptions capture = options.capture;
-  capture.shared_directory = outputs.logdir.empty()
-                                 ? std::filesystem::absolute(outputs.path).parent_path().native()
-                                 : outputs.logdir;
+  if (capture.shared_directory.empty()) {
+    capture.shared_directory = outputs.logdir.empty()
+                                   ? std::filesystem::absolute(outputs.path).parent_path().native()
+                                   : outputs.logdir;
+  }
 
   std::vector<MergeInput> parts;
   std::vector<HostXSpace> files;

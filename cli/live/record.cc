@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include <fmt/core.h>
 
 #include "base/errors.h"
+#include "base/file.h"
 #include "base/invalid_argument.h"
 #include "base/readable.h"
 #include "cli/commands.h"
@@ -15,7 +17,7 @@
 #include "cli/live/recordings.h"
 #include "cli/terminal.h"
 #include "cli/trace/outputs.h"
-#include "profiler/control/option_checks.h"
+#include "profiler/control/option_tables.h"
 #include "profiler/flight/environment.h"
 #include "recording/gpu/device_record.h"
 #include "stepscope/edit.h"
@@ -50,6 +52,42 @@ Variables InjectionVariables(const std::string& library, bool gpu) {
         "another tool has set {} to '{}'; run without that tool, or unset it", name, taken);
   }
   return variables;
+}
+
+// The variables that pass the flags on to the command.
+Variables OptionVariables(RecordOptions options) {
+  std::set<std::string_view>& given = options.given;
+  given.insert("bytes");  // our default is larger than the flight recorder's own
+  // The injection traces a GPU with the default options. Any others need the flight recorder to
+  // ask.
+  if (std::ranges::any_of(given, [](std::string_view name) { return name.starts_with("gpu_"); }))
+    given.insert("gpu");
+  std::string& saves = options.flight.triggers.directory;
+  if (!saves.empty()) saves = fs::absolute(saves);  // a child may start in another directory
+  Variables variables;
+  for (const profiler::OptionTable& table :
+       {profiler::TableOf(options.flight), profiler::TableOf(options.identity)}) {
+    for (const profiler::Option& option : table) {
+      if (given.contains(option.name)) variables.emplace_back(option.variable, option.Text());
+    }
+  }
+  return variables;
+}
+
+// Each flag has been checked by itself. This finds what the command's processes would refuse.
+void CheckFlagsTogether(const RecordOptions& options) {
+  profiler::CheckOptions(options.identity);
+  FlightRecorderOptions flight = options.flight;
+  std::string& saves = flight.triggers.directory;
+  if (!saves.empty()) {
+    base::CreateDirectories(saves);
+    base::CheckWritable(saves + "/flight.stepscope");
+  } else if (!options.given.contains("save_directory")) {
+    const auto inherited = profiler::ReadEnvironment(secure_getenv, [](std::string_view) {});
+    if (inherited) saves = inherited->options.triggers.directory;
+  }
+  if (profiler::LacksDirectory(flight.triggers))
+    throw base::InvalidArgument("a trigger needs --save-directory");
 }
 
 // Why there is no GPU work, if the recordings themselves do not say.
@@ -95,28 +133,26 @@ void SaveRecordings(Recordings recordings, const TraceOutputs& outputs) {
 
 int Record(const RecordOptions& options) {
   RequireOutputs(options.outputs);
-  profiler::CheckRecordingBytes(options.buffer_bytes, "--buffer");
   CheckOutputs(options.outputs);
+  CheckFlagsTogether(options);
+  const bool gpu = options.flight.gpu.enabled;
   const std::string library = InjectionLibrary();
-  Variables variables = InjectionVariables(library, options.gpu);
+  Variables variables = InjectionVariables(library, gpu);
+  for (auto& variable : OptionVariables(options)) variables.push_back(std::move(variable));
   const fs::path directory = MakeDirectoryForRecordings(options.outputs);
-  variables.insert(variables.end(),
-                   {{profiler::kFlightDirectoryVariable, directory},
-                    {profiler::kFlightBytesVariable, std::to_string(options.buffer_bytes)},
-                    {profiler::kFlightLevelVariable, std::to_string(options.level)},
-                    {profiler::kFlightStepUsageVariable, options.step_usage ? "1" : "0"}});
+  variables.emplace_back(profiler::kFlightDirectoryVariable, directory);
   std::error_code ignored;
   int status = 0;
   try {
     status = RunCommand(options.command, variables,
-                        [&] { ShrinkEnded(directory, options.buffer_bytes); });
+                        [&] { ShrinkEnded(directory, options.flight.bytes); });
   } catch (const Error&) {
     fs::remove(directory, ignored);
     throw;
   }
   Recordings recordings = ReadRecordings(directory);
   std::vector<MergeInput>& parts = recordings.parts;
-  if (const std::string why = options.gpu ? WhyNoGpu(parts, library) : ""; !why.empty()) {
+  if (const std::string why = gpu ? WhyNoGpu(parts, library) : ""; !why.empty()) {
     PrintNote(why);
     if (!parts.empty()) parts[0].trace.metadata.emplace_back("gpu.status", why);
   }

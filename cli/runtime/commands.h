@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "stepscope/context.h"
+#include "stepscope/profiler.h"
 #include "stepscope/server.h"
 
 namespace stepscope::internal::cli {
@@ -35,9 +36,8 @@ struct RunOptions {
   std::vector<std::string> targets;
   std::vector<std::string> fetches;
   std::int64_t steps = 1;
-  int level = 2;
-  std::size_t max_mib = 512;
-  bool step_usage = false;
+  ProfilerOptions profiler;
+  Identity identity;
   int inter_op_threads = 0;
   int intra_op_threads = 0;
   std::uint64_t memory_limit = 0;
@@ -57,6 +57,8 @@ void PrintOps(const OpsOptions& options);
 
 struct DemoOptions {
   std::int64_t steps = 200;
+  ProfilerOptions profiler{.step_usage = true};
+  Identity identity;
   TraceOutputs outputs{.path = {}, .logdir = "stepscope-demo", .top = 8};
   Serving serving;
 };

@@ -195,6 +195,7 @@ void Present(const Trace& trace, const Trainer& trainer, const TraceOutputs& out
 }  // namespace
 
 void Demo(const DemoOptions& options) {
+  SetIdentity(options.identity);
   TraceOutputs outputs = options.outputs;
   if (outputs.path.empty() && !outputs.logdir.empty())
     outputs.path = std::filesystem::path(outputs.logdir) / "trace.json";
@@ -203,7 +204,7 @@ void Demo(const DemoOptions& options) {
   SetThreadName("main");
   const std::unique_ptr<Server> server = StartServing(options.serving, outputs.format);
   if (server == nullptr || outputs.any()) {
-    Start({.step_usage = true});
+    Start(options.profiler);
     trainer.Train(options.steps, outputs.logdir);
     Present(Stop(), trainer, outputs);
   }

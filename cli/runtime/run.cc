@@ -71,9 +71,7 @@ void SaveResults(LoadedModel& model, const std::vector<Tensor>& fetched,
 void Profile(LoadedModel& model, const RunOptions& options) {
   Session& session = model.session;
   const RunRequest& request = model.request.run;
-  Start({.level = options.level,
-         .max_bytes = options.max_mib << 20U,
-         .step_usage = options.step_usage});
+  Start(options.profiler);
   const std::string& logdir = options.outputs.logdir;
   TracedRun last;
   for (std::int64_t number = 0; number < options.steps && !Interrupted(); ++number) {
@@ -106,6 +104,7 @@ void Profile(LoadedModel& model, const RunOptions& options) {
 }  // namespace
 
 void Run(const RunOptions& options) {
+  SetIdentity(options.identity);
   LoadedModel model = Load(options);
   Session& session = model.session;
   const RunRequest& request = model.request.run;

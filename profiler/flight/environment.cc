@@ -1,107 +1,64 @@
 #include "profiler/flight/environment.h"
 
-#include <charconv>
-#include <csignal>
-#include <map>
-#include <string_view>
 #include <utility>
 
-#include "base/errors.h"
 #include "base/quantities.h"
+#include "base/quiet_write.h"
+#include "profiler/control/option_tables.h"
 
 namespace stepscope::internal::profiler {
 namespace {
 
-template <typename Number>
-Number ParseNumber(std::string_view text) {
-  Number number = 0;
-  const auto parsed = std::from_chars(text.begin(), text.end(), number);
-  if (parsed.ec == std::errc() && parsed.ptr == text.end()) return number;
-  throw Error(ErrorCode::kInvalidArgument,
-              "'" + std::string(text) + "' is not a number of this kind");
-}
-
-bool ParseSwitch(std::string_view text) { return ParseNumber<int>(text) != 0; }
-
-std::chrono::nanoseconds ParseTime(std::string_view text) {
-  return std::chrono::nanoseconds(base::ParseDuration(text));
-}
-
-int ParseSignal(std::string_view text) {
-  const std::map<std::string_view, int> names = {
-      {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"HUP", SIGHUP}, {"QUIT", SIGQUIT}};
-  const auto named = names.find(text.substr(text.starts_with("SIG") ? 3 : 0));
-  return named != names.end() ? named->second : ParseNumber<int>(text);
-}
-
-template <typename Visit>
-void ForEachItem(std::string_view list, const Visit& visit) {
-  while (!list.empty()) {
-    const std::string_view item = list.substr(0, list.find(','));
-    visit(item);
-    list.remove_prefix(std::min(item.size() + 1, list.size()));
+// The variable of `slow_step` can set `slow_step_factor` too: it is "50ms", "5x" or "5x,50ms".
+void SetSlowStep(FlightTriggers& triggers, std::string_view list, const std::string& variable) {
+  FlightTriggers changed = triggers;
+  const OptionTable table = TableOf(changed);
+  for (const std::string_view item : base::ItemsOf(list)) {
+    FindOption(table, item.ends_with('x') ? "slow_step_factor" : "slow_step", "a trigger")
+        .Set(item, variable);
   }
-}
-
-// "50ms", "5x" or both.
-void ParseSlowStep(std::string_view list, FlightTriggers& triggers) {
-  ForEachItem(list, [&](std::string_view item) {
-    if (item.ends_with('x')) {
-      triggers.slow_step_factor = ParseNumber<double>(item.substr(0, item.size() - 1));
-    } else {
-      triggers.slow_step = ParseTime(item);
-    }
-  });
-}
-
-void ParseSlowSpans(std::string_view list, FlightTriggers& triggers) {
-  ForEachItem(list, [&](std::string_view item) {
-    const std::size_t equals = item.rfind('=');
-    if (equals == std::string_view::npos) {
-      throw Error(ErrorCode::kInvalidArgument, "'" + std::string(item) + "' is not like load=20ms");
-    }
-    triggers.slow_spans.push_back(
-        {.name = std::string(item.substr(0, equals)), .limit = ParseTime(item.substr(equals + 1))});
-  });
+  triggers = std::move(changed);
 }
 
 }  // namespace
 
-std::optional<EnvironmentWishes> ReadEnvironment(
-    const std::function<const char*(const char*)>& get_variable) {
-  EnvironmentWishes wishes;
-  bool any = false;
-  const auto read = [&](const char* name, const std::function<void(std::string_view)>& take) {
-    const char* const text = get_variable(name);
-    if (text == nullptr || *text == '\0') return;
-    any = true;
-    base::WithContext([&] { return name; }, [&] { take(text); });
+void WarnOfIgnoredVariable(std::string_view problem) {
+  base::Warn("the flight recorder ignores a variable: ", problem);
+}
+
+std::optional<EnvironmentOptions> ReadEnvironment(
+    const std::function<const char*(const char*)>& get_variable,
+    const std::function<void(std::string_view problem)>& on_ignored) {
+  const auto value_of = [&](const char* variable) -> std::string_view {
+    const char* const text = get_variable(variable);
+    return text == nullptr ? "" : text;
   };
-  const auto set = [&](const char* name, auto& option, auto parse) {
-    read(name, [&](std::string_view text) { option = parse(text); });
-  };
-  FlightRecorderOptions& options = wishes.options;
-  FlightTriggers& triggers = options.triggers;
-  set(kFlightDirectoryVariable, wishes.directory, std::identity());
-  set("STEPSCOPE_FLIGHT_PATH", options.path, std::identity());
-  set(kFlightBytesVariable, options.bytes, base::ParseSize);
-  set(kFlightLevelVariable, options.level, ParseNumber<int>);
-  set("STEPSCOPE_FLIGHT_GPU", options.gpu.enabled, ParseSwitch);
-  set(kFlightStepUsageVariable, options.step_usage, ParseSwitch);
-  set("STEPSCOPE_FLIGHT_KEEP_RUNS", options.keep_runs, ParseNumber<int>);
-  set("STEPSCOPE_FLIGHT_KEEP_CHILDREN", options.keep_children, ParseNumber<std::size_t>);
-  set("STEPSCOPE_SAVE_DIRECTORY", triggers.directory, std::identity());
-  read("STEPSCOPE_SAVE_SLOW_STEP", [&](std::string_view text) { ParseSlowStep(text, triggers); });
-  read("STEPSCOPE_SAVE_SLOW_SPANS", [&](std::string_view text) { ParseSlowSpans(text, triggers); });
-  set("STEPSCOPE_SAVE_SLOW_STEP_FLOOR", triggers.slow_step_floor, ParseTime);
-  set("STEPSCOPE_SAVE_HUNG_STEP", triggers.hung_step, ParseTime);
-  set("STEPSCOPE_SAVE_SIGNAL", triggers.signal, ParseSignal);
-  set("STEPSCOPE_SAVE_BEFORE", triggers.before, ParseTime);
-  set("STEPSCOPE_SAVE_AFTER", triggers.after, ParseTime);
-  set("STEPSCOPE_SAVE_COOL_DOWN", triggers.cool_down, ParseTime);
-  set("STEPSCOPE_SAVE_MAX_FILES", triggers.max_files, ParseNumber<std::size_t>);
-  set("STEPSCOPE_SAVE_MAX_BYTES", triggers.max_bytes, base::ParseSize);
-  return any ? std::optional(std::move(wishes)) : std::nullopt;
+  EnvironmentOptions environment{.options = {},
+                                 .directory = std::string(value_of(kFlightDirectoryVariable))};
+  FlightTriggers& triggers = environment.options.triggers;
+  bool any = !environment.directory.empty();
+  // The table has the triggers' directory before the triggers, so each is checked as it is set.
+  for (const Option& option : TableOf(environment.options)) {
+    const std::string_view text = value_of(option.variable);
+    if (text.empty()) continue;
+    const FlightTriggers before = triggers;
+    try {
+      if (option.name == "slow_step") {
+        SetSlowStep(triggers, text, option.variable);
+      } else {
+        option.Set(text, option.variable);
+      }
+      if (LacksDirectory(triggers)) {
+        throw Error(ErrorCode::kInvalidArgument,
+                    std::string(option.variable) + " needs STEPSCOPE_SAVE_DIRECTORY to save into");
+      }
+      any = true;
+    } catch (const Error& error) {
+      triggers = before;
+      on_ignored(error.what());
+    }
+  }
+  return any ? std::optional(std::move(environment)) : std::nullopt;
 }
 
 }  // namespace stepscope::internal::profiler

@@ -244,7 +244,7 @@ class FlightController {
   base::Mutex copy_mutex_;
   base::Mutex mutex_;
   std::optional<FlightRecorderOptions> own_ STEPSCOPE_GUARDED_BY(mutex_);
-  std::optional<EnvironmentWishes> environment_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::optional<EnvironmentOptions> environment_ STEPSCOPE_GUARDED_BY(mutex_);
   std::unique_ptr<FlightSession> flight_ STEPSCOPE_GUARDED_BY(mutex_);
   const FlightSession* inherited_ = nullptr;  // It is kept only so that leak checkers find it.
   bool awaited_ STEPSCOPE_GUARDED_BY(mutex_) = false;

@@ -1,13 +1,14 @@
 // Errors, sessions and the flight recorder.
 #include "python/native/core.h"
 
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <memory>
 
+#include "profiler/control/option_tables.h"
 #include "profiler/flight/remote.h"
+#include "python/native/keywords.h"
 #include "stepscope/c_api.h"
 #include "stepscope/profiler.h"
 
@@ -48,55 +49,36 @@ void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-template <typename Value>
-Value Get(const nb::dict& options, const char* key) {
-  if constexpr (std::is_same_v<Value, Nanos>) {
-    return Nanos(Get<std::int64_t>(options, key));
-  } else if constexpr (std::is_same_v<Value, std::string>) {
-    return std::string(View(Get<nb::bytes>(options, key)));
-  } else {
-    Value value{};
-    if (!nb::try_cast(options[key], value))
-      throw Error(ErrorCode::kInvalidArgument,
-                  std::string(key) + " is of the wrong type, or out of range");
-    return value;
-  }
+template <typename Options>
+Options OptionsFrom(const nb::dict& keywords, std::string_view owner) {
+  Options options;
+  SetFromKeywords(profiler::TableOf(options), keywords, owner);
+  return options;
 }
 
-FlightRecorderOptions FlightOptionsFrom(const nb::dict& given) {
-  const auto set = [&]<typename Value>(Value& option, const char* key) {
-    option = Get<Value>(given, key);
-  };
-  FlightRecorderOptions options;
-  FlightTriggers& triggers = options.triggers;
-  set(options.path, "path");
-  set(options.bytes, "bytes");
-  set(options.level, "level");
-  set(options.gpu.enabled, "gpu");
-  set(options.step_usage, "step_usage");
-  set(options.keep_runs, "keep_runs");
-  set(triggers.directory, "save_directory");
-  set(triggers.slow_step, "slow_step");
-  set(triggers.slow_step_factor, "slow_step_factor");
-  set(triggers.slow_step_floor, "slow_step_floor");
-  set(triggers.hung_step, "hung_step");
-  set(triggers.signal, "signal");
-  set(triggers.before, "before");
-  set(triggers.after, "after");
-  set(triggers.cool_down, "cool_down");
-  set(triggers.max_files, "max_files");
-  for (const auto& [name, limit_ns] : Get<std::map<std::string, std::int64_t>>(given, "slow_spans"))
-    triggers.slow_spans.push_back({.name = name, .limit = Nanos(limit_ns)});
-  return options;
+nb::dict IdentityAsKeywords() {
+  Identity identity = WithoutGil([] { return GetIdentity(); });
+  nb::dict keywords;
+  for (const profiler::Option& option : profiler::TableOf(identity)) {
+    nb::object value = nb::none();
+    if (const std::optional<std::int64_t> number = option.Number()) {
+      value = nb::int_(*number);
+    } else if (const std::string text = option.Text(); !text.empty()) {
+      value = Text(text);
+    }
+    keywords[Text(option.name)] = value;
+  }
+  return keywords;
 }
 
 // Other threads may be inside a call when one closes it, so each call holds it.
 class Recorder {
  public:
   explicit Recorder(const nb::dict& given)
-      : recorder_(WithoutGil([options = FlightOptionsFrom(given)] {
-          return std::make_shared<FlightRecorder>(options);
-        })) {}
+      : recorder_(WithoutGil(
+            [options = OptionsFrom<FlightRecorderOptions>(given, "the flight recorder")] {
+              return std::make_shared<FlightRecorder>(options);
+            })) {}
 
   template <typename Use>
   auto With(const Use& use) const {  // NOLINT(modernize-use-nodiscard): some uses give nothing
@@ -154,12 +136,14 @@ void Bind(nb::module_& module) {
   BindMetrics(module);
   BindFlightRecorder(module);
   module.def("start", [](const nb::dict& given) {
-    const ProfilerOptions options{.level = Get<int>(given, "level"),
-                                  .max_bytes = Get<std::size_t>(given, "max_bytes"),
-                                  .gpu = {.enabled = Get<bool>(given, "gpu")},
-                                  .step_usage = Get<bool>(given, "step_usage")};
+    const auto options = OptionsFrom<ProfilerOptions>(given, "the profiler");
     WithoutGil([&] { Start(options); });
   });
+  module.def("set_identity", [](const nb::dict& given) {
+    const auto identity = OptionsFrom<Identity>(given, "the identity");
+    WithoutGil([&] { SetIdentity(identity); });
+  });
+  module.def("get_identity", IdentityAsKeywords);
   module.def("stop", [] { return WithoutGil([] { return Stop(); }); });
 }
 

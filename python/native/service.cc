@@ -7,7 +7,9 @@
 #include <future>
 #include <memory>
 
+#include "python/native/keywords.h"
 #include "python/native/support.h"
+#include "service/option_tables.h"
 #include "stepscope/client.h"
 #include "stepscope/export.h"
 #include "stepscope/server.h"
@@ -40,12 +42,9 @@ auto Interruptibly(ClientOptions options, const Call& call) {
 
 // For each address: its bytes and whether they are an XSpace, or else its error's code and message.
 nb::list Capture(const std::vector<std::string>& addresses, const ClientOptions& client,
-                 std::int64_t duration_ms, std::int64_t last_ms, int level, bool gpu,
-                 const nb::bytes& shared_directory) {
-  CaptureOptions capture{.duration = std::chrono::milliseconds(duration_ms),
-                         .level = level,
-                         .gpu = gpu,
-                         .shared_directory = std::string(View(shared_directory))};
+                 std::int64_t duration_ms, std::int64_t last_ms, const nb::dict& keywords) {
+  CaptureOptions capture{.duration = std::chrono::milliseconds(duration_ms)};
+  SetFromKeywords(service::TableOf(capture), keywords, "a capture");
   if (last_ms != 0) capture.last = std::chrono::milliseconds(last_ms);
   nb::list results;
   for (const CaptureOutcome& outcome : Interruptibly(client, [&](const ClientOptions& options) {
@@ -83,29 +82,21 @@ void Bind(nb::module_& module) {
   using String = const std::string&;
   nb::class_<RunningServer>(module, "Server")
       .def("__init__",
-           [](RunningServer* self, String address, String metrics_address, String certificate,
-              String key, String client_authority, String token, bool insecure) {
+           [](RunningServer* self, String address, String metrics_address,
+              const nb::dict& keywords) {
+             ServerOptions options{.grpc_address = address, .metrics_address = metrics_address};
+             SetFromKeywords(service::TableOf(options), keywords, "a server");
              RequireOwnGrpc();
-             new (self) RunningServer({.grpc_address = address,
-                                       .metrics_address = metrics_address,
-                                       .tls = {.certificate = certificate,
-                                               .key = key,
-                                               .client_authority = client_authority},
-                                       .token = token,
-                                       .insecure = insecure});
+             new (self) RunningServer(options);
            })
       .def("addresses", &RunningServer::Addresses)
       .def("stop", &RunningServer::Stop);
 
   nb::class_<ClientOptions>(module, "ClientOptions")
-      .def("__init__", [](ClientOptions* self, bool tls, String authority, String certificate,
-                          String key, String token, bool insecure) {
-        new (self) ClientOptions{.tls = tls,
-                                 .authority = authority,
-                                 .certificate = certificate,
-                                 .key = key,
-                                 .token = token,
-                                 .insecure = insecure};
+      .def("__init__", [](ClientOptions* self, const nb::dict& keywords) {
+        ClientOptions options;
+        SetFromKeywords(service::TableOf(options), keywords, "a client");
+        new (self) ClientOptions(std::move(options));
       });
   module.def("capture", Capture);
   module.def("monitor", [](String address, const ClientOptions& client, std::int64_t duration_ms,

@@ -1,4 +1,5 @@
 // A trace: saving it, and its events as columns.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -100,6 +101,60 @@ nb::list Tracks(const Trace& trace) {
   return tracks;
 }
 
+const char* EndingName(Trace::Ending ending) {
+  switch (ending) {
+    case Trace::Ending::kClosed:
+      return "closed";
+    case Trace::Ending::kRunning:
+      return "running";
+    case Trace::Ending::kDied:
+      return "died";
+    case Trace::Ending::kUnknown:
+      break;
+  }
+  return "";
+}
+
+// Each is the keywords of a stepscope.Process. What is not known is None.
+nb::list Processes(const Trace& trace) {
+  const auto known = [](std::string_view text) -> nb::object {
+    if (text.empty()) return nb::none();
+    return Text(text);
+  };
+  nb::list processes;
+  for (const Trace::Process& process : trace.processes) {
+    nb::dict row;
+    row["name"] = Text(trace.NameOf(process));
+    row["pid"] = process.pid;
+    row["host"] =
+        known(process.host == 0 ? std::string_view(trace.host) : trace.strings[process.host]);
+    row["job"] = known(trace.strings[process.job]);
+    row["attempt"] = process.attempt;
+    row["rank"] = process.rank;
+    row["world_size"] = process.world_size;
+    row["id"] = known(trace.strings[process.id]);
+    row["parent_pid"] = process.parent_pid == 0 ? std::nullopt : std::optional(process.parent_pid);
+    row["ending"] = known(EndingName(process.ending));
+    row["trigger"] = known(trace.strings[process.trigger]);
+    processes.append(row);
+  }
+  return processes;
+}
+
+// The keywords of a stepscope.Loss.
+nb::dict LossCounts(const Trace& trace) {
+  nb::dict counts;
+  counts["buffer_full"] = trace.loss.buffer_full;
+  counts["too_deep"] = trace.loss.too_deep;
+  counts["unreadable"] = trace.loss.unreadable;
+  counts["device"] = trace.loss.device;
+  counts["unknown"] = trace.loss.unknown;
+  counts["arguments"] = trace.loss.arguments;
+  counts["cut_strings"] = trace.loss.cut_strings;
+  counts["overwritten"] = trace.loss.overwritten;
+  return counts;
+}
+
 nb::dict ArgsAt(const Trace& trace, std::uint64_t packed) {
   const Trace::ArgRange range{.first = static_cast<std::uint32_t>(packed),
                               .count = static_cast<std::uint32_t>(packed >> 32U)};
@@ -152,6 +207,8 @@ void BindTraces(nb::module_& module) {
            [](const Trace& trace, std::string_view ending) {
              return Bytes(WithoutGil([&] { return Serialize(trace, FormatForPath(ending)); }));
            })
+      .def("loss", LossCounts)
+      .def("processes", Processes)
       .def("tracks", Tracks)
       .def("args_at", ArgsAt)
       .def("span_rows", RowsOf<SpanRows>)

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from . import _core, _hooks, errors, profiler
 from ._core import __version__, is_recording, set_thread_name, span, step
-from ._trace import Columns, Trace
+from ._trace import Columns, Loss, Process, Trace
 from .errors import Error
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ __all__ = [
     "Columns",
     "DiffResult",
     "Error",
+    "Loss",
+    "Process",
     "Result",
     "Trace",
     "__version__",

@@ -1,31 +1,21 @@
+from collections.abc import Mapping
+
 class Server:
     def __init__(
-        self,
-        address: str,
-        metrics_address: str,
-        certificate: str,
-        key: str,
-        client_authority: str,
-        token: str,
-        insecure: bool,
-        /,
+        self, address: str, metrics_address: str, options: Mapping[str, object], /
     ) -> None: ...
     def addresses(self) -> tuple[str, int, str, int]: ...
     def stop(self) -> None: ...
 
 class ClientOptions:
-    def __init__(
-        self, tls: bool, authority: str, certificate: str, key: str, token: str, insecure: bool, /
-    ) -> None: ...
+    def __init__(self, options: Mapping[str, object], /) -> None: ...
 
 def capture(
     addresses: list[str],
     client: ClientOptions,
     duration_ms: int,
     last_ms: int,
-    level: int,
-    gpu: bool,
-    shared_directory: bytes,
+    options: Mapping[str, object],
     /,
 ) -> list[tuple[bytes, bool, int, str]]: ...
 def monitor(

@@ -1,10 +1,43 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from . import _core
 from ._arguments import Path, path_bytes
+
+
+class Process(NamedTuple):
+    """A process or a device in a trace. What the trace does not say of it is None."""
+
+    name: str
+    pid: int
+    host: str | None
+    job: str | None
+    attempt: int | None
+    rank: int | None
+    world_size: int | None
+    id: str | None
+    """Tells it apart even from a process in another container with the same host and pid."""
+    parent_pid: int | None
+    ending: Literal["closed", "running", "died"] | None
+    """What had become of it when its flight recorder's file was read."""
+    trigger: str | None
+    """Why the flight recorder saved it, if a trigger did."""
+
+
+class Loss(NamedTuple):
+    """What a trace lacks, by cause. The first five add up to its `dropped`."""
+
+    buffer_full: int
+    too_deep: int
+    unreadable: int
+    device: int
+    unknown: int
+    """Records of a kind that only a newer stepscope can read."""
+    arguments: int
+    cut_strings: int
+    overwritten: int
 
 
 class Trace:
@@ -35,6 +68,14 @@ class Trace:
     def overwritten(self) -> int:
         """How many older events a flight recorder had let go of."""
         return self._native.overwritten
+
+    @property
+    def loss(self) -> Loss:
+        return Loss(**self._native.loss())
+
+    @property
+    def processes(self) -> list[Process]:
+        return [Process(**process) for process in self._native.processes()]
 
     @property
     def warnings(self) -> list[str]:

@@ -7,43 +7,22 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
-from typing import TypedDict, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
 from . import _service
-from ._arguments import Path, path_bytes, path_text, whole_units
+from ._arguments import Path, path_bytes, whole_units
+from ._options import CaptureOptions, Connection
 from ._trace import Trace
 from .errors import Error, NotFoundError, _class_for_code
 
-__all__ = ["Connection", "monitor", "trace"]
+__all__ = ["CaptureOptions", "Connection", "monitor", "trace"]
 
 
-class Connection(TypedDict, total=False):
-    """The keywords that `trace` and `monitor` share."""
-
-    tls: bool
-    """Uses TLS. Each of the next three implies it."""
-    tls_ca: Path
-    tls_cert: Path
-    tls_key: Path
-    token: str
-    """STEPSCOPE_TOKEN by default."""
-    insecure: bool
-    """Sends the token to other machines with no TLS."""
-
-
-def _options(
-    *,
-    tls: bool = False,
-    tls_ca: Path | None = None,
-    tls_cert: Path | None = None,
-    tls_key: Path | None = None,
-    token: str | None = None,
-    insecure: bool = False,
-) -> _service.ClientOptions:
-    token = os.environ.get("STEPSCOPE_TOKEN", "") if token is None else token
-    files = path_text(tls_ca), path_text(tls_cert), path_text(tls_key)
-    return _service.ClientOptions(tls, *files, token, insecure)
+def _client(connection: Mapping[str, object]) -> _service.ClientOptions:
+    if connection.get("token") is None:
+        connection = {**connection, "token": os.environ.get("STEPSCOPE_TOKEN")}
+    return _service.ClientOptions(connection)
 
 
 def _address(service_addr: str | int) -> str:
@@ -56,9 +35,7 @@ def trace(
     duration_ms: float = 2000,
     *,
     last_ms: float = 0,
-    level: int = 2,
-    gpu: bool = True,
-    **connection: Unpack[Connection],
+    **options: Unpack[CaptureOptions],
 ) -> Trace:
     """Captures from one address, or several as a list or with commas, and returns them merged.
 
@@ -72,7 +49,10 @@ def trace(
     addresses = list(dict.fromkeys(map(_address, listed)))
     times = whole_units("duration_ms", duration_ms), whole_units("last_ms", last_ms)
     directory = path_bytes(logdir)
-    outcomes = _service.capture(addresses, _options(**connection), *times, level, gpu, directory)
+    connection = {key: value for key, value in options.items() if key in Connection.__annotations__}
+    capture = {key: value for key, value in options.items() if key not in connection}
+    capture["shared_directory"] = options.get("shared_directory") or logdir
+    outcomes = _service.capture(addresses, _client(connection), *times, capture)
 
     traces, xspaces = [], {}
     failures: list[Error] = []
@@ -108,5 +88,5 @@ def monitor(
 ) -> str:
     """How a process does during the next `duration_ms`, as text. Level 2 adds spans and metrics."""
     window_ms = whole_units("duration_ms", duration_ms)
-    options = _options(**connection)
-    return _service.monitor(_address(service_addr), options, window_ms, level, display_timestamp)
+    client = _client(connection)
+    return _service.monitor(_address(service_addr), client, window_ms, level, display_timestamp)

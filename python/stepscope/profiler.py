@@ -5,23 +5,28 @@ from __future__ import annotations
 import atexit
 import gc
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import NamedTuple, Unpack, cast
 
 from . import _core
-from ._arguments import Path, path_bytes, path_text, whole_units
+from ._arguments import Path, path_text, whole_units
+from ._options import FlightOptions, Identity, Options, ServerOptions
 from ._trace import Trace
 from .errors import Error, ProfilerAlreadyRunningError, ProfilerNotRunningError
 
 __all__ = [
+    "FlightOptions",
     "FlightRecorder",
+    "Identity",
     "Options",
     "Profile",
     "ProfilerAlreadyRunningError",
     "ProfilerNotRunningError",
     "Saves",
     "Server",
+    "ServerOptions",
+    "get_identity",
     "record_gc",
+    "set_identity",
     "start",
     "start_server",
     "stop",
@@ -31,27 +36,24 @@ _logdir: Path | None = None
 _pause: _core.span | None = None
 
 
-class Options(TypedDict, total=False):
-    """The keywords that `start` and `Profile` share."""
+def set_identity(**identity: Unpack[Identity]) -> None:
+    """Says which job and rank this process is, in a running recording and in all later ones.
 
-    level: int
-    """Spans of this level and below are recorded: 1, 2 (the default) or 3."""
-    max_bytes: int
-    """Past this, 512 MiB by default, events are dropped and counted."""
-    gpu: bool
-    """Traces NVIDIA GPUs too."""
-    step_usage: bool
-    """Records each step's CPU time, context switches and page faults."""
+    What it leaves out is taken from the launcher's environment variables.
+    """
+    _core.set_identity(identity)
+
+
+def get_identity() -> Identity:
+    """What `set_identity` and the environment have said, with None for what is not known."""
+    return cast(Identity, _core.get_identity())
 
 
 def start(logdir: Path | None = None, **options: Unpack[Options]) -> None:
     """Starts recording on all threads. With `logdir`, `stop` saves there for TensorBoard."""
     global _logdir
-    defaults = {"level": 2, "max_bytes": 512 << 20, "gpu": False, "step_usage": False}
-    for unknown in options.keys() - defaults.keys():
-        raise TypeError(f"start() has no option {unknown!r}, only {', '.join(defaults)}")
     directory = None if logdir is None else os.path.abspath(path_text(logdir))
-    _core.start({**defaults, **options})
+    _core.start(options)
     _logdir = directory
 
 
@@ -139,49 +141,8 @@ class FlightRecorder:
     and 0 turns a trigger off.
     """
 
-    def __init__(
-        self,
-        path: Path | None = None,
-        *,
-        bytes: int = 16 << 20,
-        level: int = 2,
-        gpu: bool = False,
-        step_usage: bool = False,
-        keep_runs: int = 3,
-        save_directory: Path | None = None,
-        slow_step: float = 0,
-        slow_step_factor: float = 0,
-        slow_step_floor: float = 0.01,
-        hung_step: float = 0,
-        slow_spans: Mapping[str, float] | None = None,
-        signal: int = 0,
-        before: float = 5,
-        after: float = 0.5,
-        cool_down: float = 30,
-        max_files: int = 10,
-    ) -> None:
-        times = {
-            "slow_step": slow_step,
-            "slow_step_floor": slow_step_floor,
-            "hung_step": hung_step,
-            "before": before,
-            "after": after,
-            "cool_down": cool_down,
-        }
-        options: dict[str, Any] = {
-            "path": path_bytes(path),
-            "bytes": bytes,
-            "level": level,
-            "gpu": gpu,
-            "step_usage": step_usage,
-            "keep_runs": keep_runs,
-            "save_directory": path_bytes(save_directory),
-            "slow_step_factor": slow_step_factor,
-            "slow_spans": _in_nanoseconds(slow_spans or {}),
-            "signal": int(signal),
-            "max_files": max_files,
-        }
-        self._native = _core.FlightRecorder(options | _in_nanoseconds(times))
+    def __init__(self, path: Path | None = None, **options: Unpack[FlightOptions]) -> None:
+        self._native = _core.FlightRecorder({"path": path, **options})
         _running.add(self)
 
     def snapshot(self, last: float | None = None) -> Trace:
@@ -214,10 +175,6 @@ class FlightRecorder:
         self.close()
 
 
-def _in_nanoseconds(seconds: Mapping[str, float]) -> dict[str, int]:
-    return {name: whole_units(name, value, 10**9) for name, value in seconds.items()}
-
-
 class Server:
     """Lets others capture from and monitor this process, until it is closed.
 
@@ -230,17 +187,12 @@ class Server:
         port: int | str | None = 0,
         *,
         metrics: int | str | None = None,
-        tls_cert: Path | None = None,
-        tls_key: Path | None = None,
-        tls_ca: Path | None = None,
-        token: str = "",
-        insecure: bool = False,
+        **options: Unpack[ServerOptions],
     ) -> None:
         from . import _service
 
         grpc, http = ("" if address is None else str(address) for address in (port, metrics))
-        tls = path_text(tls_cert), path_text(tls_key), path_text(tls_ca)
-        self._native = _service.Server(grpc, http, *tls, token, insecure)
+        self._native = _service.Server(grpc, http, options)
         self.address, self.port, self.metrics_address, self.metrics_port = self._native.addresses()
         _running.add(self)
 

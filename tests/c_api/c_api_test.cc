@@ -1,5 +1,7 @@
 #include <array>
 #include <cmath>
+#include <csignal>
+#include <cstddef>
 #include <filesystem>
 #include <thread>
 
@@ -148,6 +150,85 @@ TEST(CApi, HasAFlightRecorder) {
   stepscope_flight_recorder_free(recorder);
   EXPECT_FALSE(std::filesystem::is_empty(saves));
   EXPECT_EQ(stepscope_is_recording(1), 0);
+}
+
+// A program that was compiled against the header of 0.1 passes structs of this layout, which no
+// later library may read differently or read past.
+TEST(CApi, TheStructsOfOptionsKeepTheirFirstLayout) {
+  EXPECT_THAT((std::array{offsetof(stepscope_options, level),
+                          offsetof(stepscope_options, max_bytes), offsetof(stepscope_options, gpu),
+                          offsetof(stepscope_options, step_usage), sizeof(stepscope_options)}),
+              ElementsAre(0, 8, 16, 20, 24));
+  using Flight = stepscope_flight_options;
+  EXPECT_THAT((std::array{offsetof(Flight, path), offsetof(Flight, bytes), offsetof(Flight, level),
+                          offsetof(Flight, gpu), offsetof(Flight, step_usage),
+                          offsetof(Flight, save_directory), offsetof(Flight, slow_step_ns),
+                          offsetof(Flight, slow_step_factor), offsetof(Flight, hung_step_ns),
+                          offsetof(Flight, signal), sizeof(Flight)}),
+              ElementsAre(0, 8, 16, 20, 24, 32, 40, 48, 56, 64, 72));
+  // Such a program may leave anything in the padding, so no member may move into it either.
+  [[maybe_unused]] const auto [path, bytes, level, gpu, step_usage, directory, slow, factor, hung,
+                               signal] = Flight{};
+  [[maybe_unused]] const auto [session_level, max_bytes, session_gpu, session_usage] =
+      stepscope_options{};
+}
+
+TEST(CApi, AProgramMayAskForAnOptionOfALaterLibrary) {
+  stepscope_settings* settings = nullptr;
+  ASSERT_EQ(stepscope_session_settings_create(&settings), STEPSCOPE_OK);
+  EXPECT_EQ(stepscope_settings_set_int(settings, "level", 3), STEPSCOPE_OK);
+  EXPECT_EQ(stepscope_settings_set(settings, "from_the_future", "1"), STEPSCOPE_NOT_FOUND);
+  EXPECT_THAT(stepscope_last_error(),
+              HasSubstr("the profiler has no option 'from_the_future', only max_bytes, "));
+  ASSERT_EQ(stepscope_start_with(settings), STEPSCOPE_OK);
+  stepscope_settings_free(settings);
+  EXPECT_EQ(stepscope_is_recording(3), 1);
+  Stop();
+}
+
+TEST(CApi, SettingsRefuseWhatIsWrongAndStayAsTheyWere) {
+  stepscope_settings* settings = nullptr;
+  ASSERT_EQ(stepscope_flight_settings_create(&settings), STEPSCOPE_OK);
+  ASSERT_EQ(stepscope_settings_set(settings, "level", "1"), STEPSCOPE_OK);
+  std::int64_t number = 0;
+  for (const stepscope_status status :
+       {stepscope_settings_set(settings, "level", "9"),
+        stepscope_settings_set(settings, "level", nullptr),
+        stepscope_settings_set(settings, nullptr, "1"),
+        stepscope_settings_set(nullptr, "level", "1"),
+        stepscope_settings_set_int(settings, "path", 1),
+        stepscope_settings_set_int(settings, "signal", SIGSEGV),
+        stepscope_settings_get_int(settings, "path", &number), stepscope_start_with(nullptr),
+        stepscope_set_identity(settings), stepscope_start_with(settings)})
+    EXPECT_EQ(status, STEPSCOPE_INVALID_ARGUMENT);
+  EXPECT_STREQ(stepscope_last_error(), "these settings are for the flight recorder");
+  EXPECT_EQ(stepscope_settings_get_int(settings, "after", &number), STEPSCOPE_OK);
+  EXPECT_EQ(number, 500'000'000);
+
+  stepscope_flight_recorder* recorder = nullptr;
+  ASSERT_EQ(stepscope_flight_recorder_create_with(settings, &recorder), STEPSCOPE_OK);
+  stepscope_settings_free(settings);
+  EXPECT_EQ(std::pair(stepscope_is_recording(1), stepscope_is_recording(2)), std::pair(1, 0));
+  stepscope_flight_recorder_free(recorder);
+}
+
+TEST(CApi, SetsAndGetsTheIdentity) {
+  stepscope_settings* identity = nullptr;
+  ASSERT_EQ(stepscope_identity_settings_create(&identity), STEPSCOPE_OK);
+  EXPECT_EQ(stepscope_settings_set(identity, "job", "train-7"), STEPSCOPE_OK);
+  EXPECT_EQ(stepscope_settings_set_int(identity, "rank", 3), STEPSCOPE_OK);
+  EXPECT_EQ(stepscope_set_identity(identity), STEPSCOPE_OK);
+  stepscope_settings_free(identity);
+  EXPECT_EQ(GetIdentity(), (Identity{.job = "train-7", .rank = 3}));
+
+  ASSERT_EQ(stepscope_get_identity(&identity), STEPSCOPE_OK);
+  std::int64_t rank = 0;
+  std::int64_t attempt = 0;
+  EXPECT_EQ(stepscope_settings_get_int(identity, "rank", &rank), STEPSCOPE_OK);
+  EXPECT_EQ(stepscope_settings_get_int(identity, "attempt", &attempt), STEPSCOPE_OK);
+  EXPECT_THAT(std::pair(rank, attempt), testing::Pair(3, -1));
+  stepscope_settings_free(identity);
+  SetIdentity({});
 }
 
 }  // namespace

@@ -10,7 +10,6 @@
 #include <stepscope/profiler.h>
 
 #include "profiler/flight/detector.h"
-#include "profiler/flight/environment.h"
 #include "profiler/write/step_feed.h"
 #include "recording/read_file.h"
 #include "tests/support/errors.h"
@@ -221,29 +220,6 @@ TEST(RunningMedian, FollowsTheLatestDurations) {
   EXPECT_EQ(median.Median(), std::nullopt);
   for (int i = 0; i < 1000; ++i) median.Add(i < 850 ? 5 : 70);
   EXPECT_EQ(median.Median(), 70);
-}
-
-TEST(Environment, GivesTheOptionsOrNamesTheBadVariable) {
-  std::map<std::string, std::string> variables;
-  const auto read = [&] {
-    return internal::profiler::ReadEnvironment([&](const char* name) {
-      return variables.contains(name) ? variables[name].c_str() : nullptr;
-    });
-  };
-  EXPECT_FALSE(read());
-  variables = {{"STEPSCOPE_FLIGHT_BYTES", "4M"},
-               {"STEPSCOPE_SAVE_SLOW_STEP", "2.5x,1s"},
-               {"STEPSCOPE_SAVE_SLOW_SPANS", "a=b=2ms,c=3ms"},
-               {"STEPSCOPE_SAVE_SIGNAL", "SIGUSR1"}};
-  const FlightRecorderOptions options = read().value().options;
-  EXPECT_EQ(std::tuple(options.bytes, options.triggers.slow_step_factor, options.triggers.slow_step,
-                       options.triggers.signal),
-            std::tuple(4 << 20, 2.5, 1s, SIGUSR1));
-  EXPECT_EQ(
-      std::tuple(options.triggers.slow_spans.at(0).name, options.triggers.slow_spans.at(1).limit),
-      std::tuple("a=b", 3ms));
-  variables["STEPSCOPE_SAVE_AFTER"] = "soon";
-  EXPECT_THAT(read, test::FailsWith(ErrorCode::kInvalidArgument, "STEPSCOPE_SAVE_AFTER: 'soon'"));
 }
 
 }  // namespace

@@ -53,9 +53,44 @@ typedef struct stepscope_buffer {
 /* Leaves it empty, so that freeing it again does no harm. */
 STEPSCOPE_API void stepscope_buffer_free(stepscope_buffer* buffer);
 
+/* Settings
+ *
+ * Every option can be set by its name in the manual. Only the library knows the layout of settings,
+ * so it can gain options without breaking a program, and a program can ask an older library for an
+ * option that it may lack. One thread at a time may change an object. */
+
+typedef struct stepscope_settings stepscope_settings;
+
+/* These start with the defaults. Those of an identity start with nothing known. */
+STEPSCOPE_API stepscope_status stepscope_session_settings_create(stepscope_settings** settings);
+STEPSCOPE_API stepscope_status stepscope_flight_settings_create(stepscope_settings** settings);
+STEPSCOPE_API stepscope_status stepscope_identity_settings_create(stepscope_settings** settings);
+STEPSCOPE_API void stepscope_settings_free(stepscope_settings* settings);
+
+/* The text is as in an environment variable: "1", "64M", "20ms", "2.5x", "USR1". A number is a
+ * switch, a count, a signal, bytes or nanoseconds. They give STEPSCOPE_NOT_FOUND for a name that
+ * this library does not know, and STEPSCOPE_INVALID_ARGUMENT for a bad value. Either way the
+ * settings stay as they were. */
+STEPSCOPE_API stepscope_status stepscope_settings_set(stepscope_settings* settings,
+                                                      const char* name, const char* text);
+STEPSCOPE_API stepscope_status stepscope_settings_set_int(stepscope_settings* settings,
+                                                          const char* name, int64_t number);
+
+/* What is not known of an identity is "" or -1. The second is only for whole numbers. */
+STEPSCOPE_API stepscope_status stepscope_settings_get(const stepscope_settings* settings,
+                                                      const char* name, stepscope_buffer* text);
+STEPSCOPE_API stepscope_status stepscope_settings_get_int(const stepscope_settings* settings,
+                                                          const char* name, int64_t* number);
+
+/* Identity: this process's "job", "attempt", "rank" and "world_size". What the settings leave
+ * unknown is taken from the launcher's environment variables. */
+STEPSCOPE_API stepscope_status stepscope_set_identity(const stepscope_settings* identity);
+STEPSCOPE_API stepscope_status stepscope_get_identity(stepscope_settings** identity);
+
 /* Sessions and traces */
 
-/* Start from all zeros, which gives the defaults. */
+/* A short way to the commonest settings. Start from all zeros, which gives the defaults. Its layout
+ * never changes. */
 typedef struct stepscope_options {
   int level;        /* 1 to 3; 2 by default */
   size_t max_bytes; /* 512 MiB by default */
@@ -67,6 +102,7 @@ typedef struct stepscope_trace stepscope_trace;
 
 /* `options` may be NULL. STEPSCOPE_ALREADY_EXISTS if a session is running. */
 STEPSCOPE_API stepscope_status stepscope_start(const stepscope_options* options);
+STEPSCOPE_API stepscope_status stepscope_start_with(const stepscope_settings* settings);
 
 /* STEPSCOPE_FAILED_PRECONDITION if none is. */
 STEPSCOPE_API stepscope_status stepscope_stop(stepscope_trace** trace);
@@ -82,7 +118,8 @@ STEPSCOPE_API stepscope_status stepscope_trace_serialize(const stepscope_trace* 
                                                          const char* ending,
                                                          stepscope_buffer* bytes);
 
-/* How many events it lost; and a line of text for each thing that weakens its numbers. */
+/* How many events it lost, those of a kind that this library cannot read included; and a line of
+ * text for each thing that weakens its numbers. */
 STEPSCOPE_API uint64_t stepscope_trace_dropped(const stepscope_trace* trace);
 STEPSCOPE_API stepscope_status stepscope_trace_warnings(const stepscope_trace* trace,
                                                         stepscope_buffer* text);
@@ -164,7 +201,8 @@ STEPSCOPE_API stepscope_status stepscope_metrics_json(stepscope_buffer* text);
 
 /* The flight recorder */
 
-/* Start from all zeros, which gives the defaults and no triggers. */
+/* A short way to the commonest settings. Start from all zeros, which gives the defaults and no
+ * triggers. Its layout never changes. */
 typedef struct stepscope_flight_options {
   const char* path; /* NULL for anonymous memory */
   size_t bytes;     /* 16 MiB by default */
@@ -183,6 +221,8 @@ typedef struct stepscope_flight_recorder stepscope_flight_recorder;
 /* `options` may be NULL. It records until it is freed. */
 STEPSCOPE_API stepscope_status stepscope_flight_recorder_create(
     const stepscope_flight_options* options, stepscope_flight_recorder** recorder);
+STEPSCOPE_API stepscope_status stepscope_flight_recorder_create_with(
+    const stepscope_settings* settings, stepscope_flight_recorder** recorder);
 
 /* The last `last_ns`, or with 0 all that it holds. */
 STEPSCOPE_API stepscope_status stepscope_flight_recorder_snapshot(
