@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-stepscope_folder(python USES analysis runtime service)
+stepscope_folder(python USES analysis c_api runtime service)
 
 # Each links only what it needs, so that `import stepscope` loads just the core.
 function(stepscope_python_module name)

@@ -14,17 +14,14 @@ namespace {
 using Labels = std::vector<std::string>;
 
 // Returns the class of its cells, each of which keeps the metric alive.
-template <typename monitoring::Metric, typename... Init>
+template <typename Metric, typename... Init>
 auto BindMetric(nb::module_& module, const char* name, const char* cell_name) {
-  using Cell = decltype(std::declval<monitoring::Metric>().Cell());
+  using Cell = decltype(std::declval<Metric>().Cell());
   nb::class_<Cell> cell(module, cell_name);
-  nb::class_<monitoring::Metric>(module, name)
+  nb::class_<Metric>(module, name)
       .def(nb::init<std::string, std::string, Init..., Labels>())
       .def(
-          "cell",
-          [](const monitoring::Metric& metric, const Labels& labels) {
-            return metric.Cell(labels);
-          },
+          "cell", [](const Metric& metric, const Labels& labels) { return metric.Cell(labels); },
           nb::keep_alive<0, 1>());
   return cell;
 }

@@ -125,6 +125,5 @@ void Bind(nb::module_& module) {
 }  // namespace
 }  // namespace stepscope::internal::python
 
-NB_MODULE(_runtime, module) {
-  stepscope::internal::python::Bind(module);
-}  // NOLINT: nanobind's macro
+// NOLINTNEXTLINE: nanobind's macro
+NB_MODULE(_runtime, module) { stepscope::internal::python::Bind(module); }
