@@ -58,10 +58,8 @@ Variables InjectionVariables(const std::string& library, bool gpu) {
 Variables OptionVariables(RecordOptions options) {
   std::set<std::string_view>& given = options.given;
   given.insert("bytes");  // our default is larger than the flight recorder's own
-  // The injection traces a GPU with the default options. Any others need the flight recorder to
-  // ask.
-  if (std::ranges::any_of(given, [](std::string_view name) { return name.starts_with("gpu_"); }))
-    given.insert("gpu");
+  // The injection traces a GPU without being asked, but only a flight recorder waits for it.
+  if (given.contains("gpu_grace") || given.contains("gpu_synchronize")) given.insert("gpu");
   std::string& saves = options.flight.triggers.directory;
   if (!saves.empty()) saves = fs::absolute(saves);  // a child may start in another directory
   Variables variables;

@@ -15,8 +15,8 @@
 #include "base/mutex.h"
 #include "base/quiet_write.h"
 #include "profiler/control/launchers.h"
+#include "profiler/control/option_tables.h"
 #include "profiler/control/recorder.h"
-#include "recording/metadata.h"
 #include "stepscope/profiler.h"
 
 namespace stepscope {
@@ -97,19 +97,6 @@ class ThisProcess {
 // The parent may have ended by the time that anything is recorded.
 [[maybe_unused]] const ThisProcess& process_read_at_load = ThisProcess::Get();
 
-void CheckIdentity(const Identity& identity) {
-  const auto require = [](bool holds, const std::string& otherwise) {
-    if (!holds) throw Error(ErrorCode::kInvalidArgument, "an identity's " + otherwise);
-  };
-  require(identity.job.size() <= recording::kMaxJobBytes,
-          "job must be at most " + std::to_string(recording::kMaxJobBytes) + " bytes long");
-  require(identity.attempt.value_or(0) >= 0, "attempt must not be negative");
-  require(identity.rank.value_or(0) >= 0, "rank must not be negative");
-  require(identity.world_size.value_or(1) >= 1, "world_size must be at least 1");
-  require(!identity.rank || !identity.world_size || *identity.rank < *identity.world_size,
-          "rank must be below its world_size");
-}
-
 }  // namespace
 
 Identity KnownIdentity() { return ThisProcess::Get().identity(); }
@@ -129,7 +116,7 @@ std::string ProcessId() {
 }  // namespace internal::profiler
 
 void SetIdentity(const Identity& identity) {
-  internal::profiler::CheckIdentity(identity);
+  internal::profiler::CheckOptions(identity);
   internal::profiler::ThisProcess::Get().Set(identity);
   internal::profiler::Recorder::Get().UpdateIdentity();
 }

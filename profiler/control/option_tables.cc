@@ -4,6 +4,7 @@
 #include <string>
 
 #include "profiler/flight/ring_file.h"
+#include "recording/metadata.h"
 
 namespace stepscope::internal::profiler {
 namespace {
@@ -161,6 +162,11 @@ void CheckOptions(FlightRecorderOptions options) {
 
 void CheckOptions(Identity options) {
   CheckOptions(TableOf(options), "the identity");
+  if (options.job.size() > recording::kMaxJobBytes) {
+    throw Error(ErrorCode::kInvalidArgument, "the identity's job must be at most " +
+                                                 std::to_string(recording::kMaxJobBytes) +
+                                                 " bytes long");
+  }
   if (options.rank && options.world_size && *options.rank >= *options.world_size) {
     throw Error(ErrorCode::kInvalidArgument, "rank " + std::to_string(*options.rank) +
                                                  " is not below the world size, " +

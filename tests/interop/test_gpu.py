@@ -158,6 +158,14 @@ def test_record_traces_the_gpu_of_a_program_that_never_heard_of_it(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("flags", "waits"), [([], 0), (["--gpu-waits"], 3)])
+def test_records_gpu_flags_reach_the_injected_collector(flags, waits, tmp_path):
+    program = [BIN / "gpu_unmodified", FAKE_WORKLOAD, "return"]
+    stepscope("record", "-o", tmp_path / "t.json", *flags, "--", *program)
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events].count("stream synchronize") == waits
+
+
 def check_gpu(directory, *flags):
     subprocess.run([sys.executable, ROOT / "scripts/check_gpu.py", directory, *flags], check=False)
     results = json.loads((directory / "results.json").read_text())["checks"]

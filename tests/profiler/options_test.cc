@@ -10,6 +10,7 @@
 #include <stepscope/profiler.h>
 
 #include "base/quantities.h"
+#include "profiler/control/launchers.h"
 #include "profiler/control/option_tables.h"
 #include "profiler/flight/environment.h"
 #include "tests/support/errors.h"
@@ -141,6 +142,19 @@ TEST_F(EnvironmentVariables, ReachEachOptionOfTheFlightRecorder) {
     ASSERT_NE(option.variable, nullptr) << option.name;
     option.Set(variables[option.variable] = AnotherValue(option), "it");
     EXPECT_EQ(TextsOf(Read(variables).value().options), TextsOf(expected)) << option.name;
+  }
+}
+
+TEST_F(EnvironmentVariables, ReachEachMemberOfTheIdentity) {
+  Identity unknown;
+  for (const Option& option : TableOf(unknown)) {
+    const std::string value = AnotherValue(option);
+    const auto get = [&](std::string_view name) {
+      return name == option.variable ? value.c_str() : nullptr;
+    };
+    EXPECT_EQ(TextsOf(internal::profiler::IdentityFromEnvironment(get, ignored))
+                  .at(std::string(option.name)),
+              value);
   }
 }
 

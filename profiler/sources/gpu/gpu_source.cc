@@ -138,14 +138,14 @@ std::unique_ptr<Source> MakeGpuSource(const GpuOptions& options) {
 
 // The driver is initialising on this thread, and whoever has a mutex may be waiting for that. So
 // this waits for no lock.
-void AcquireGpuUntilExit() noexcept {
+void AcquireGpuUntilExit(const GpuOptions& options) noexcept {
   shared.is_held_until_exit = true;
   RequireEagerStart();
   if (is_starting) return;
   StartAwaitedRecorder(/*may_wait=*/false);
   if (!shared.mutex.try_lock()) return;
   const base::MutexLock lock(shared.mutex, std::adopt_lock);
-  StartCollectorOnce({.enabled = true});
+  StartCollectorOnce(options);
 }
 
 bool UsesCuda() noexcept {

@@ -17,8 +17,8 @@ class Source;
 std::unique_ptr<Source> MakeGpuSource(const GpuOptions& options);
 
 /// For the driver's injection: starts the environment's flight recorder, and keeps the collector
-/// running until the process exits.
-STEPSCOPE_API void AcquireGpuUntilExit() noexcept;
+/// running until the process exits. If it is not running yet, it starts with `options`.
+STEPSCOPE_API void AcquireGpuUntilExit(const GpuOptions& options) noexcept;
 
 /// Whether the process has loaded NVIDIA's driver.
 STEPSCOPE_API bool UsesCuda() noexcept;

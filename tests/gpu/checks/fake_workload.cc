@@ -45,6 +45,10 @@ class FakeWorkload final : public Workload {
   }
 
   void Synchronize() override {
+    auto wait =
+        Work<CUpti_ActivitySynchronization>(*cupti_, CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, 0);
+    wait.type = CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE;
+    cupti_->Emit(wait);  // Only a collector that has asked for waits gets it.
     std::unique_lock lock(mutex_);
     const std::uint64_t end = std::ranges::max(busy_until_) + 10'000;
     lock.unlock();

@@ -169,11 +169,16 @@ def test_a_python_server_takes_its_limits():
 
 def test_python_sets_and_gets_the_identity():
     run_script("""
+        import stepscope
         from stepscope import profiler
 
         profiler.set_identity(job="train-7", rank=0, world_size=4)
         expected = {"job": "train-7", "attempt": None, "rank": 0, "world_size": 4}
         assert profiler.get_identity() == expected, profiler.get_identity()
+        with profiler.FlightRecorder("app.stepscope"):
+            stepscope.instant("mark")
+        [process] = stepscope.load("app.stepscope").trace.processes
+        assert process._asdict().items() >= (expected | {"ending": "closed"}).items(), process
     """)
 
 
@@ -260,13 +265,13 @@ def test_record_overrides_only_what_its_flags_say():
         "STEPSCOPE_FLIGHT_LEVEL": "3",
         "STEPSCOPE_RANK": "2",
     }
-    flags = ["--level", 2, "--hung-step", "1s", "--gpu-waits"]
+    flags = ["--level", 2, "--hung-step", "1s", "--gpu-synchronize"]
     assert variables_under_record(*flags, **inherited) == inherited | {
         "STEPSCOPE_FLIGHT_BYTES": "128M",
         "STEPSCOPE_FLIGHT_LEVEL": "2",
         "STEPSCOPE_SAVE_HUNG_STEP": "1s",
         "STEPSCOPE_FLIGHT_GPU": "1",
-        "STEPSCOPE_FLIGHT_GPU_WAITS": "1",
+        "STEPSCOPE_FLIGHT_GPU_SYNCHRONIZE": "1",
     }
 
 
@@ -277,6 +282,7 @@ def test_record_overrides_only_what_its_flags_say():
         (["--after", "soon"], "--after: 'soon' is not a time"),
         (["--slow-step", "1s"], "needs --save-directory"),
         (["--save-directory", "/dev/null/saves"], "/dev/null/saves"),
+        (["--job", "j" * 10_000], "job must be at most"),
         (["--rank", 4, "--world-size", 4], "rank 4 is not below the world size"),
     ],
 )
