@@ -70,6 +70,11 @@ if(NOT STEPSCOPE_CORE_ONLY)
   target_link_libraries(job_main PRIVATE job ${CMAKE_DL_LIBS})
   set_target_properties(job_main PROPERTIES OUTPUT_NAME job)
 
+  # Prints the tables of options, for tests/interop to look for in each front end.
+  add_executable(list_options interop/programs/list_options.cc)
+  target_link_libraries(list_options PRIVATE stepscope::server stepscope_base_headers)
+  target_compile_options(list_options PRIVATE -O0)
+
   # Writes the traces that tests/interop hands to the real viewers.
   add_executable(write_scenario interop/programs/write_scenario.cc)
   target_link_libraries(write_scenario PRIVATE

@@ -168,9 +168,9 @@ void CheckOptions(Identity options) {
                                                  " bytes long");
   }
   if (options.rank && options.world_size && *options.rank >= *options.world_size) {
-    throw Error(ErrorCode::kInvalidArgument, "rank " + std::to_string(*options.rank) +
-                                                 " is not below the world size, " +
-                                                 std::to_string(*options.world_size));
+    throw Error(ErrorCode::kInvalidArgument, "the rank must be below the world size, " +
+                                                 std::to_string(*options.world_size) + ", not " +
+                                                 std::to_string(*options.rank));
   }
 }
 

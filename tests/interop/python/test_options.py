@@ -88,7 +88,7 @@ STRUCTS = {
         profiler.FlightRecorder,
         ["flight-recorder", "gpu"],
     ),
-    "Identity": (profiler.Identity, profiler.set_identity, ["flight-recorder"]),
+    "Identity": (profiler.Identity, profiler.set_identity, ["identity"]),
     "ServerOptions": (profiler.ServerOptions, profiler.Server, ["serving", "gpu"]),
     "ClientOptions": (
         client.Connection,
@@ -283,7 +283,7 @@ def test_record_overrides_only_what_its_flags_say():
         (["--slow-step", "1s"], "needs --save-directory"),
         (["--save-directory", "/dev/null/saves"], "/dev/null/saves"),
         (["--job", "j" * 10_000], "job must be at most"),
-        (["--rank", 4, "--world-size", 4], "rank 4 is not below the world size"),
+        (["--rank", 4, "--world-size", 4], "the rank must be below the world size, 4, not 4"),
     ],
 )
 def test_record_refuses_bad_flags_before_it_runs_anything(flags, message):
