@@ -5,5 +5,5 @@ stepscope_folder(base
   SHARES
     clock.h code_points.h crc32c.h descriptor.h errors.h file.h forks.h gzip_sink.h hash.h host.h
     invalid_argument.h mutex.h overloaded.h quantities.h quiet_thread.h quiet_write.h readable.h sink.h
-    text.h thread_slots.h utc.h wire_message.h
+    text.h thread_slots.h utc.h wire_field.h wire_message.h
   LINKS ZLIB::ZLIB)

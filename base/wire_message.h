@@ -4,12 +4,10 @@
 #include <bit>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string_view>
 #include <vector>
 
-#include <protozero/pbf_reader.hpp>
-
+#include "base/wire_field.h"
 #include "stepscope/error.h"
 
 namespace stepscope::internal::base {
@@ -21,9 +19,10 @@ class WireMessage {
   /// Throws Error, as data loss, if they are not a message.
   explicit WireMessage(std::string_view bytes) {
     try {
-      for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();)
-        fields_.push_back(Read(reader));
-    } catch (const protozero::exception&) {
+      WireField::Complete(bytes).ForEach(
+          [this](const WireField& field) { fields_.push_back(field); });
+    } catch (const Error&) {
+      // The reader's offset is left out, since these bytes may be only a part of a file.
       throw Error(ErrorCode::kDataLoss, "it is damaged or cut short");
     }
   }
@@ -48,16 +47,17 @@ class WireMessage {
   /// Of a repeated field that is not packed.
   [[nodiscard]] std::vector<std::int64_t> Integers(std::uint32_t field) const {
     std::vector<std::int64_t> all;
-    for (const Field& each : fields_) {
-      if (each.number == field && each.integer) all.push_back(*each.integer);
+    for (const WireField& each : fields_) {
+      if (each.number() == field && !each.has_bytes())
+        all.push_back(static_cast<std::int64_t>(each.Bits()));
     }
     return all;
   }
 
   [[nodiscard]] std::vector<std::string_view> Repeated(std::uint32_t field) const {
     std::vector<std::string_view> all;
-    for (const Field& each : fields_) {
-      if (each.number == field && !each.integer) all.push_back(each.bytes);
+    for (const WireField& each : fields_) {
+      if (each.number() == field && each.has_bytes()) all.push_back(each.Bytes());
     }
     return all;
   }
@@ -72,28 +72,7 @@ class WireMessage {
   }
 
  private:
-  struct Field {
-    std::uint32_t number = 0;
-    std::optional<std::int64_t> integer{};
-    std::string_view bytes{};
-  };
-
-  static Field Read(protozero::pbf_reader& reader) {
-    const std::uint32_t number = reader.tag();
-    switch (reader.wire_type()) {
-      case protozero::pbf_wire_type::varint:
-        return {.number = number, .integer = reader.get_int64()};
-      case protozero::pbf_wire_type::fixed32:
-        return {.number = number, .integer = reader.get_fixed32()};
-      case protozero::pbf_wire_type::fixed64:
-        return {.number = number, .integer = reader.get_sfixed64()};
-      default:
-        const protozero::data_view view = reader.get_view();
-        return {.number = number, .bytes = {view.data(), view.size()}};
-    }
-  }
-
-  std::vector<Field> fields_;
+  std::vector<WireField> fields_;
 };
 
 }  // namespace stepscope::internal::base

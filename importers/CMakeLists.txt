@@ -6,7 +6,7 @@ stepscope_folder(importers
     recognize/activities.cc recognize/allocations.cc recognize/args.cc recognize/devices.cc
     recognize/launches.cc recognize/steps.cc
   SHARES
-    recognize/activities.h recognize/args.h wire_reader.h
+    recognize/activities.h recognize/args.h
   USES proto recording
   LINKS
     fmt::fmt nlohmann_json::nlohmann_json PkgConfig::RE2 Protozero::Protozero simdjson::simdjson

@@ -2,11 +2,13 @@
 // it.
 #pragma once
 
+#include "base/wire_field.h"
 #include "importers/assembler.h"
 #include "importers/source.h"
-#include "importers/wire_reader.h"
 
 namespace stepscope::internal::importers {
+
+using base::WireField;
 
 /// Reads one file, or standard input ("-"), in whichever format its first bytes show.
 ImportedTrace ReadTraceFile(const std::string& path, const ReadOptions& options);

@@ -15,9 +15,9 @@ namespace stepscope {
 namespace {
 
 using namespace std::string_view_literals;
+using internal::base::WireField;
 using internal::importers::Input;
 using internal::importers::Unreadable;
-using internal::importers::WireField;
 
 constexpr std::size_t kSniffBytes = 4096;
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";

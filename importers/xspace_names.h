@@ -11,8 +11,8 @@
 #include <fmt/core.h>
 
 #include "importers/assembler.h"
+#include "importers/formats.h"
 #include "importers/recognize/args.h"
-#include "importers/wire_reader.h"
 #include "proto/map_entry.h"
 #include "proto/xspace_fields.h"
 #include "trace/conventions.h"

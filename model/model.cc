@@ -14,7 +14,7 @@ namespace stepscope {
 namespace {
 
 using internal::base::InvalidArgument;
-using internal::importers::WireField;
+using internal::base::WireField;
 
 // Calls use(bytes) on a file's content, and names the file in any Error.
 template <typename Use>

@@ -19,9 +19,9 @@ struct Entry {
   std::vector<StackFrame> stack;
 };
 
-Entry ReadEntry(const importers::WireField& message, StackReader& stacks) {
+Entry ReadEntry(const base::WireField& message, StackReader& stacks) {
   Entry entry;
-  message.ForEach([&](const importers::WireField& field) {
+  message.ForEach([&](const base::WireField& field) {
     if (field.number() == OpLogEntry::kName) entry.name = field.Bytes();
     if (field.number() == OpLogEntry::kFloatOps) entry.flops = FigureIn(field);
     if (field.number() == OpLogEntry::kTypes) entry.types.push_back(field.Bytes());
@@ -52,11 +52,11 @@ void CheckNames(const std::vector<Entry>& entries, Profile& profile) {
 void AddOpLog(std::string_view bytes, Profile& profile, GraphSource* source) {
   std::vector<Entry> entries;
   StackReader stacks(profile.strings);
-  ReadWhole(bytes, "OpLogProto", [&](const importers::WireField& log) {
-    log.ForEach([&](const importers::WireField& field) {
+  ReadWhole(bytes, "OpLogProto", [&](const base::WireField& log) {
+    log.ForEach([&](const base::WireField& field) {
       if (field.number() == OpLog::kStrings) stacks.AddString(field);
     });
-    log.ForEach([&](const importers::WireField& field) {
+    log.ForEach([&](const base::WireField& field) {
       if (field.number() == OpLog::kEntries) entries.push_back(ReadEntry(field, stacks));
     });
   });

@@ -46,36 +46,27 @@ constexpr std::pair<std::uint32_t, std::vector<std::string> Profile::*> kNoteFie
     {ProfileFile::kFlopNotes, &Profile::flop_notes},
 };
 
-// One occurrence of a repeated integer field, packed or not.
-void AppendIntegers(const importers::WireField& field, Shape& values) {
-  if (!field.has_bytes()) return values.push_back(field.Int());
-  const std::string_view packed = field.Bytes();
-  const char* const end = packed.data() + packed.size();
-  try {
-    for (const char* at = packed.data(); at != end;)
-      values.push_back(static_cast<std::int64_t>(protozero::decode_varint(&at, end)));
-  } catch (const protozero::exception&) {
-    throw Error(ErrorCode::kDataLoss, "a list of integers is damaged");
-  }
+void AppendIntegers(const base::WireField& field, Shape& values) {
+  field.ForEachInt([&](std::int64_t value) { values.push_back(value); });
 }
 
-Shape ReadTuple(const importers::WireField& tuple) {
+Shape ReadTuple(const base::WireField& tuple) {
   Shape values;
-  tuple.ForEach([&](const importers::WireField& field) {
+  tuple.ForEach([&](const base::WireField& field) {
     if (field.number() == proto::tfprof::kItems) AppendIntegers(field, values);
   });
   return values;
 }
 
-NodeStep::Memory ReadMemory(const importers::WireField& message) {
+NodeStep::Memory ReadMemory(const base::WireField& message) {
   NodeStep::Memory memory;
-  message.ForEach([&](const importers::WireField& field) {
+  message.ForEach([&](const base::WireField& field) {
     for (const MemoryField& known : kMemoryFields) {
       if (field.number() == known.number || field.number() == known.number_on_accelerator)
         memory.*known.member = FigureIn(field);
     }
     if (field.number() != SavedMemory::kOutputs) return;
-    const importers::WireField output = field.MessageAt(proto::MapEntry::kValue);
+    const base::WireField output = field.MessageAt(proto::MapEntry::kValue);
     memory.outputs.push_back(
         {.slot = field.IntAt(proto::MapEntry::kKey),
          .bytes = std::max<std::int64_t>(output.IntAt(SavedMemory::kBytesInOutput), 0),
@@ -88,10 +79,10 @@ class ProfileReader {
  public:
   explicit ProfileReader(Profile& profile) : profile_(&profile), stacks_(profile.strings) {}
 
-  void Read(const importers::WireField& file) {
-    std::vector<importers::WireField> nodes;
+  void Read(const base::WireField& file) {
+    std::vector<base::WireField> nodes;
     Shape steps;
-    file.ForEach([&](const importers::WireField& field) {
+    file.ForEach([&](const base::WireField& field) {
       if (field.number() == ProfileFile::kNodes) nodes.push_back(AddNode(field));
       if (field.number() == ProfileFile::kStrings) stacks_.AddString(field);
       if (field.number() == ProfileFile::kSteps) AppendIntegers(field, steps);
@@ -110,12 +101,12 @@ class ProfileReader {
   }
 
  private:
-  StringId Intern(const importers::WireField& field) {
+  StringId Intern(const base::WireField& field) {
     return profile_->strings.Intern(base::ToValidUtf8(field.Bytes()));
   }
 
-  importers::WireField AddNode(const importers::WireField& entry) {
-    const importers::WireField node = entry.MessageAt(proto::MapEntry::kValue);
+  base::WireField AddNode(const base::WireField& entry) {
+    const base::WireField node = entry.MessageAt(proto::MapEntry::kValue);
     std::string name = base::ToValidUtf8(node.MessageAt(SavedNode::kName).Bytes());
     if (profile_->Find(name)) throw base::InvalidArgument("two nodes are named '{}'", name);
     index_of_id_[entry.IntAt(proto::MapEntry::kKey)] = profile_->nodes.size();
@@ -134,9 +125,9 @@ class ProfileReader {
   };
 
   // Returns whether it has the fields that are our own.
-  bool ReadNode(const importers::WireField& message, ProfileNode& node) {
+  bool ReadNode(const base::WireField& message, ProfileNode& node) {
     Parts parts;
-    message.ForEach([&](const importers::WireField& field) { ReadField(field, node, parts); });
+    message.ForEach([&](const base::WireField& field) { ReadField(field, node, parts); });
     for (const auto& [position, id] : parts.source_of_input) {
       const auto source = index_of_id_.find(id);
       if (source == index_of_id_.end())
@@ -158,7 +149,7 @@ class ProfileReader {
     return parts.is_ours;
   }
 
-  void ReadField(const importers::WireField& field, ProfileNode& node, Parts& parts) {
+  void ReadField(const base::WireField& field, ProfileNode& node, Parts& parts) {
     const auto key = [&] { return field.IntAt(proto::MapEntry::kKey); };
     switch (field.number()) {
       case SavedNode::kInputs:
@@ -203,17 +194,17 @@ class ProfileReader {
     }
   }
 
-  void ReadAttr(const importers::WireField& entry, ProfileNode& node, Parts& parts) {
+  void ReadAttr(const base::WireField& entry, ProfileNode& node, Parts& parts) {
     const std::string_view name = entry.MessageAt(proto::MapEntry::kKey).Bytes();
-    const importers::WireField value = entry.MessageAt(proto::MapEntry::kValue);
+    const base::WireField value = entry.MessageAt(proto::MapEntry::kValue);
     if (name == kDataFormat)
       node.data_format = Intern(value.MessageAt(proto::tfprof::Attr::kString));
     if (name == "T") parts.type = static_cast<DType>(value.IntAt(proto::tfprof::Attr::kType));
   }
 
-  NodeStep ReadStep(const importers::WireField& message) {
+  NodeStep ReadStep(const base::WireField& message) {
     NodeStep step;
-    message.ForEach([&](const importers::WireField& field) {
+    message.ForEach([&](const base::WireField& field) {
       const std::uint32_t number = field.number();
       if (number == SavedStep::kRunCount) step.run_count = FigureIn(field);
       if (number == SavedStep::kStart) step.start = FigureIn(field);
@@ -226,9 +217,9 @@ class ProfileReader {
     return step;
   }
 
-  void ReadExecutions(const importers::WireField& entry, NodeStep& step) {
+  void ReadExecutions(const base::WireField& entry, NodeStep& step) {
     const StringId device = Intern(entry.MessageAt(proto::MapEntry::kKey));
-    entry.MessageAt(proto::MapEntry::kValue).ForEach([&](const importers::WireField& tuple) {
+    entry.MessageAt(proto::MapEntry::kValue).ForEach([&](const base::WireField& tuple) {
       const Shape times = ReadTuple(tuple);
       if (times.size() != 2 || times[0] < 0 || times[1] < 0)
         throw Error(ErrorCode::kDataLoss, "an execution lacks its start or its duration");
@@ -390,7 +381,7 @@ bool LooksLikeProfile(std::string_view bytes) {
 
 void ReadProfile(std::string_view bytes, Profile& profile) {
   ReadWhole(bytes, "ProfileProto",
-            [&](const importers::WireField& file) { ProfileReader(profile).Read(file); });
+            [&](const base::WireField& file) { ProfileReader(profile).Read(file); });
   if (profile.nodes.empty()) throw base::InvalidArgument("this profile has no nodes");
 }
 

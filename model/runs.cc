@@ -36,9 +36,9 @@ struct Device {
   std::vector<Record> records;
 };
 
-void ReadAllocator(const importers::WireField& message, Record& record) {
+void ReadAllocator(const base::WireField& message, Record& record) {
   NodeStep::Memory& memory = record.memory;
-  message.ForEach([&](const importers::WireField& field) {
+  message.ForEach([&](const base::WireField& field) {
     const auto add_to = [&](std::int64_t& sum) { sum = CappedSum(sum, FigureIn(field)); };
     if (field.number() == AllocatorUse::kTotal) add_to(memory.requested);
     if (field.number() == AllocatorUse::kPeak) add_to(memory.peak);
@@ -50,12 +50,12 @@ void ReadAllocator(const importers::WireField& message, Record& record) {
   });
 }
 
-void ReadOutput(const importers::WireField& message, Record& record) {
+void ReadOutput(const base::WireField& message, Record& record) {
   NodeStep::Output output{.slot = message.IntAt(NodeOutput::kSlot)};
   graph::SeenTensor seen;
-  message.MessageAt(NodeOutput::kDescription).ForEach([&](const importers::WireField& part) {
+  message.MessageAt(NodeOutput::kDescription).ForEach([&](const base::WireField& part) {
     if (part.number() == NodeOutput::kShapeInDescription) {
-      part.ForEach([&](const importers::WireField& dim) {
+      part.ForEach([&](const base::WireField& dim) {
         if (dim.number() != proto::TensorShapeFields::kDim) return;
         seen.shape.push_back(
             std::max(dim.IntAt(proto::TensorShapeFields::kSizeInDim), kUnknownSize));
@@ -71,10 +71,10 @@ void ReadOutput(const importers::WireField& message, Record& record) {
   if (output.slot == std::ssize(record.outputs)) record.outputs.push_back(std::move(seen));
 }
 
-Record ReadRecord(const importers::WireField& message) {
+Record ReadRecord(const base::WireField& message) {
   Record record;
   NodeStep::Memory& memory = record.memory;
-  message.ForEach([&](const importers::WireField& field) {
+  message.ForEach([&](const base::WireField& field) {
     const std::uint32_t number = field.number();
     if (number == proto::step_stats::Node::kName) record.name = field.Bytes();
     if (number == proto::step_stats::Node::kStartMicros) record.start = FigureIn(field);
@@ -96,10 +96,10 @@ Record ReadRecord(const importers::WireField& message) {
   return record;
 }
 
-Device ReadDevice(const importers::WireField& message, bool knows_calls) {
+Device ReadDevice(const base::WireField& message, bool knows_calls) {
   static const RE2 whole_device(R"(.*/(device:)?[cg]pu:\d+)");
   Device device;
-  message.ForEach([&](const importers::WireField& field) {
+  message.ForEach([&](const base::WireField& field) {
     if (field.number() == proto::step_stats::Device::kName)
       device.name = base::ToValidUtf8(field.Bytes());
     if (field.number() == proto::step_stats::Device::kNodes)
@@ -320,10 +320,10 @@ void AddRunMetadata(std::int64_t step, std::string_view bytes, Profile& profile,
     throw Error(ErrorCode::kAlreadyExists, fmt::format("there is already a step {}", step));
   }
   std::vector<Device> devices;
-  ReadWhole(bytes, "RunMetadata", [&](const importers::WireField& metadata) {
-    metadata.ForEach([&](const importers::WireField& stats) {
+  ReadWhole(bytes, "RunMetadata", [&](const base::WireField& metadata) {
+    metadata.ForEach([&](const base::WireField& stats) {
       if (stats.number() != proto::step_stats::kStepStatsInRunMetadata) return;
-      stats.ForEach([&](const importers::WireField& field) {
+      stats.ForEach([&](const base::WireField& field) {
         if (field.number() == proto::step_stats::kDevicesInStepStats)
           devices.push_back(ReadDevice(field, source != nullptr));
       });

@@ -9,14 +9,14 @@ namespace stepscope::internal::model {
 
 using proto::tfprof::CodeFrame;
 
-NodeStep::Allocation ReadAllocation(const importers::WireField& record) {
+NodeStep::Allocation ReadAllocation(const base::WireField& record) {
   return {
       .time = std::max<std::int64_t>(record.IntAt(proto::step_stats::AllocationRecord::kMicros), 0),
       .bytes =
           std::max(record.IntAt(proto::step_stats::AllocationRecord::kBytes), -kLargestFigure)};
 }
 
-void StackReader::AddString(const importers::WireField& entry) {
+void StackReader::AddString(const base::WireField& entry) {
   by_id_[entry.IntAt(proto::MapEntry::kKey)] =
       strings_->Intern(base::ToValidUtf8(entry.MessageAt(proto::MapEntry::kValue).Bytes()));
 }
@@ -26,13 +26,13 @@ StringId StackReader::Find(std::int64_t id) const {
   return found == by_id_.end() ? 0 : found->second;
 }
 
-std::vector<StackFrame> StackReader::Read(const importers::WireField& code) {
+std::vector<StackFrame> StackReader::Read(const base::WireField& code) {
   std::vector<StackFrame> stack;
   const StringId unset = Find(0);
-  code.ForEach([&](const importers::WireField& message) {
+  code.ForEach([&](const base::WireField& message) {
     if (message.number() != proto::tfprof::Code::kFrames) return;
     StackFrame frame{.file = unset, .function = unset};
-    message.ForEach([&](const importers::WireField& field) {
+    message.ForEach([&](const base::WireField& field) {
       const std::uint32_t number = field.number();
       if (number == CodeFrame::kFileId) frame.file = Find(field.Int());
       if (number == CodeFrame::kFunctionId) frame.function = Find(field.Int());

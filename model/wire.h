@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/invalid_argument.h"
-#include "importers/wire_reader.h"
+#include "base/wire_field.h"
 #include "model/profile.h"
 
 namespace stepscope::internal::model {
@@ -16,7 +16,7 @@ template <typename Read>
 void ReadWhole(std::string_view bytes, std::string_view what, const Read& read) {
   bool was_cut = false;
   try {
-    read(importers::WireField::Root(bytes, was_cut));
+    read(base::WireField::Root(bytes, was_cut));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kDataLoss) throw;
     throw base::InvalidArgument("this is not a binary {}: {}", what, error.what());
@@ -25,12 +25,12 @@ void ReadWhole(std::string_view bytes, std::string_view what, const Read& read) 
 }
 
 /// A time, a count or a size. One that is negative means nothing, and is taken as 0.
-inline std::int64_t FigureIn(const importers::WireField& field) {
+inline std::int64_t FigureIn(const base::WireField& field) {
   return std::max<std::int64_t>(field.Int(), 0);
 }
 
 /// From an AllocationRecord.
-NodeStep::Allocation ReadAllocation(const importers::WireField& record);
+NodeStep::Allocation ReadAllocation(const base::WireField& record);
 
 /// The strings that the stacks of one file refer to by number.
 class StackReader {
@@ -38,11 +38,11 @@ class StackReader {
   explicit StackReader(StringTable& strings) : strings_(&strings) {}
 
   /// From an entry of the file's map.
-  void AddString(const importers::WireField& entry);
+  void AddString(const base::WireField& entry);
   [[nodiscard]] std::string_view StringAt(std::int64_t id) const { return (*strings_)[Find(id)]; }
 
   /// From a CodeDef.
-  std::vector<StackFrame> Read(const importers::WireField& code);
+  std::vector<StackFrame> Read(const base::WireField& code);
 
  private:
   [[nodiscard]] StringId Find(std::int64_t id) const;

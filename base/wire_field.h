@@ -1,28 +1,36 @@
+// The one reader of protobuf's wire format. wire_message.h adds look-up by field number to it.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <string_view>
 
 #include <protozero/exception.hpp>
 #include <protozero/types.hpp>
 #include <protozero/varint.hpp>
 
-#include "importers/source.h"
+#include "stepscope/error.h"
 
-namespace stepscope::internal::importers {
+namespace stepscope::internal::base {
 
 /// One field of a protobuf message, which borrows the file's bytes. Unlike a generated parser, this
 /// reads a file that is cut short as far as it goes, and says where a damaged one is damaged.
 class WireField {
  public:
+  /// A message that must be complete: one that ends too soon counts as damaged.
+  static WireField Complete(std::string_view message) {
+    WireField root;
+    root.file_ = root.start_ = message.data();
+    root.bytes_ = message;
+    return root;
+  }
+
   /// The message that is a whole file. `was_cut` is set if the file is found to end too soon.
   static WireField Root(std::string_view file, bool& was_cut) {
-    WireField root;
-    root.file_ = file.data();
+    WireField root = Complete(file);
     root.was_cut_ = &was_cut;
-    root.bytes_ = file;
     root.cut_ = true;  // nothing says where it should end
     return root;
   }
@@ -41,6 +49,31 @@ class WireField {
     return std::bit_cast<double>(Expect(Type::fixed64).value_);
   }
   [[nodiscard]] std::string_view Bytes() const { return Expect(Type::length_delimited).bytes_; }
+
+  /// The bits of a varint, a fixed32 or a fixed64. Throws Error if the field has bytes instead.
+  [[nodiscard]] std::uint64_t Bits() const {
+    if (type_ != Type::fixed32)
+      return type_ == Type::fixed64 ? value_ : Expect(Type::varint).value_;
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, bytes_.data(), sizeof(bits));
+    return bits;
+  }
+
+  /// Calls visit(integer) for each in this occurrence of a repeated field, packed or not.
+  template <typename Visit>
+  void ForEachInt(const Visit& visit) const {
+    if (!has_bytes()) {
+      visit(Int());
+      return;
+    }
+    const char* const end = bytes_.data() + bytes_.size();
+    try {
+      for (const char* at = bytes_.data(); at != end;)
+        visit(static_cast<std::int64_t>(protozero::decode_varint(&at, end)));
+    } catch (const protozero::exception&) {
+      Fail("a list of integers is malformed");
+    }
+  }
 
   /// Calls visit(field) for each field of this message. Throws Error if it is damaged.
   template <typename Visit>
@@ -130,8 +163,8 @@ class WireField {
   }
 
   [[noreturn]] void Fail(const char* cause) const {
-    throw Unreadable(std::string("its protobuf data is damaged: ") + cause,
-                     static_cast<std::uint64_t>(start_ - file_));
+    throw Error(ErrorCode::kDataLoss, std::string("its protobuf data is damaged: ") + cause +
+                                          ", at byte offset " + std::to_string(start_ - file_));
   }
 
   const char* file_ = nullptr;
@@ -144,4 +177,4 @@ class WireField {
   bool cut_ = false;
 };
 
-}  // namespace stepscope::internal::importers
+}  // namespace stepscope::internal::base
