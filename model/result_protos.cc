@@ -4,20 +4,19 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "base/gzip_sink.h"
 #include "base/invalid_argument.h"
 #include "base/text.h"
-#include "exporters/pprof.h"
+#include "exporters/pprof_writer.h"
 #include "model/figures.h"
 #include "model/options.h"
 #include "proto/map_entry.h"
-#include "proto/pprof_fields.h"
 #include "proto/tensor_shape_fields.h"
 
 namespace stepscope {
 namespace {
 
 using internal::base::ToValidUtf8;
+using internal::exporters::PprofWriter;
 using internal::model::FigureSpec;
 using internal::model::kFigures;
 using internal::proto::MapEntry;
@@ -72,100 +71,39 @@ void WriteGroup(const Row& row, pbf_writer out) {
     WriteNode(node, node.figures, {out, Result::kNodesInMulti});
 }
 
-// Each row is a function and a location, whose id is its index.
-class PprofWriter {
- public:
-  explicit PprofWriter(const ModelReport& report)
-      : report_(&report), parents_(ParentsOf(report.rows, false)), out_(bytes_) {
-    for (const FigureSpec& figure : kFigures) {
-      if (internal::model::Selects(report.options, figure.option)) figures_.push_back(&figure);
+std::vector<const FigureSpec*> FiguresForPprof(const ModelOptions& options) {
+  std::vector<const FigureSpec*> figures;
+  for (const FigureSpec& figure : kFigures) {
+    if (internal::model::Selects(options, figure.option)) figures.push_back(&figure);
+  }
+  if (figures.empty())
+    throw internal::base::InvalidArgument(
+        "pprof needs a figure in 'select', such as micros or params");
+  return figures;
+}
+
+// A row's sample holds what the rows shown below it do not.
+void AddRowSamples(const ModelReport& report, const std::vector<const FigureSpec*>& figures,
+                   PprofWriter& out) {
+  const std::vector<Row>& rows = report.rows;
+  const std::vector<std::size_t> parents = ParentsOf(rows, false);
+  const bool is_flat = report.options.view == ModelView::kOp;
+  std::vector<ModelFigures> below(rows.size());
+  for (std::size_t i = 1; i < rows.size(); ++i) below[parents[i]] += rows[i].total;
+  std::vector<PprofWriter::StackId> stacks(rows.size(), PprofWriter::kEmptyStack);
+  std::vector<std::int64_t> values;
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    const Row& row = rows[i];
+    stacks[i] =
+        out.Push(stacks[parents[i]], {.function = row.name, .file = row.file, .line = row.line});
+    values.clear();
+    for (const FigureSpec* const figure : figures) {
+      const auto member = figure->value;
+      values.push_back(is_flat ? row.own.*member : row.total.*member - below[i].*member);
     }
-    if (figures_.empty())
-      throw internal::base::InvalidArgument(
-          "pprof needs a figure in 'select', such as micros or params");
+    if (std::ranges::max(values) > 0) out.AddSample(stacks[i], values);
   }
-
-  std::string Write() {
-    using internal::proto::pprof::ValueType;
-    constexpr std::string_view kUnits[] = {"count", "microseconds", "bytes"};
-    for (const FigureSpec* const figure : figures_) {
-      pbf_writer type(out_, Profile::kSampleType);
-      type.add_int64(ValueType::kType, strings_.Intern(figure->option));
-      type.add_int64(ValueType::kUnit,
-                     strings_.Intern(kUnits[static_cast<std::size_t>(figure->unit)]));
-    }
-    WriteSamples();
-    for (std::size_t i = 1; i < report_->rows.size(); ++i) WriteFrame(i, report_->rows[i]);
-    WriteFrame(folded_id(), {.name = "(deeper rows)"});
-    for (const std::string& warning : report_->warnings)
-      out_.add_int64(Profile::kComment, Intern(warning));
-    for (StringId id = 0; id < strings_.size(); ++id)
-      out_.add_string(Profile::kStringTable, std::string(strings_[id]));
-    return std::move(bytes_);
-  }
-
- private:
-  using Profile = internal::proto::pprof::Profile;
-
-  [[nodiscard]] std::size_t folded_id() const { return report_->rows.size(); }
-  StringId Intern(std::string_view text) { return strings_.Intern(ToValidUtf8(text)); }
-
-  // A row's sample holds what the rows shown below it do not.
-  void WriteSamples() {
-    const std::vector<Row>& rows = report_->rows;
-    const bool is_flat = report_->options.view == ModelView::kOp;
-    std::vector<ModelFigures> below(rows.size());
-    for (std::size_t i = 1; i < rows.size(); ++i) below[parents_[i]] += rows[i].total;
-    std::vector<std::size_t> path;
-    for (std::size_t i = 1; i < rows.size(); ++i) {
-      path.resize(rows[i].depth - 1);
-      std::vector<std::int64_t> values;
-      values.reserve(figures_.size());
-      for (const FigureSpec* const figure : figures_) {
-        const auto member = figure->value;
-        values.push_back(is_flat ? rows[i].own.*member : rows[i].total.*member - below[i].*member);
-      }
-      if (std::ranges::max(values) > 0) WriteSample(i, path, values);
-      path.push_back(i);
-    }
-  }
-
-  void WriteSample(std::size_t row, const std::vector<std::size_t>& path,
-                   const std::vector<std::int64_t>& values) {
-    std::vector<std::uint64_t> stack = {row};
-    if (path.size() > internal::exporters::kMaxPprofDepth) stack.push_back(folded_id());
-    for (std::size_t i = std::min(path.size(), internal::exporters::kMaxPprofDepth); i-- > 0;)
-      stack.push_back(path[i]);
-    pbf_writer sample(out_, Profile::kSample);
-    sample.add_packed_uint64(internal::proto::pprof::Sample::kLocationId, stack.begin(),
-                             stack.end());
-    sample.add_packed_int64(internal::proto::pprof::Sample::kValue, values.begin(), values.end());
-  }
-
-  void WriteFrame(std::size_t id, const Row& row) {
-    using internal::proto::pprof::Function;
-    using internal::proto::pprof::Location;
-
-    {
-      pbf_writer location(out_, Profile::kLocation);
-      location.add_uint64(Location::kId, id);
-      pbf_writer line(location, Location::kLine);
-      line.add_uint64(Location::kFunctionIdInLine, id);
-      line.add_int64(Location::kNumberInLine, std::max(row.line, 0));
-    }
-    pbf_writer function(out_, Profile::kFunction);
-    function.add_uint64(Function::kId, id);
-    function.add_int64(Function::kName, Intern(row.name));
-    function.add_int64(Function::kFile, Intern(row.file));
-  }
-
-  const ModelReport* report_;
-  std::vector<std::size_t> parents_;
-  std::vector<const FigureSpec*> figures_;
-  StringTable strings_;
-  std::string bytes_;
-  pbf_writer out_;
-};
+}
 
 }  // namespace
 
@@ -211,11 +149,16 @@ std::string ToProto(const ModelAdvice& advice) {
 }
 
 std::string ToPprof(const ModelReport& report) {
+  constexpr std::string_view kUnits[] = {"count", "microseconds", "bytes"};
+  const std::vector<const FigureSpec*> figures = FiguresForPprof(report.options);
   std::string packed;
   internal::base::StringSink sink(packed);
-  internal::base::GzipSink gzip(sink);
-  gzip.Write(PprofWriter(report).Write());
-  gzip.Finish();
+  PprofWriter out(sink, "(deeper rows)");
+  for (const FigureSpec* const figure : figures)
+    out.AddSampleType(figure->option, kUnits[static_cast<std::size_t>(figure->unit)]);
+  AddRowSamples(report, figures, out);
+  for (const std::string& warning : report.warnings) out.AddComment(warning);
+  out.Finish();
   return packed;
 }
 
