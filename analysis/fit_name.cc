@@ -7,6 +7,7 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
+#include "terminal/columns.h"
 
 namespace stepscope::internal::analysis {
 
@@ -37,11 +38,14 @@ std::string WithoutOuterScopes(const std::string& text, std::size_t columns) {
   scopes += path;
   const std::string ellipsis(kEllipsis);
   const std::array ends = {node, type.empty() ? "" : ellipsis + type};
-  for (std::size_t slash = scopes.find('/'); slash != std::string::npos;
-       slash = scopes.find('/', slash + 1)) {
-    for (const std::string& end : ends) {
-      if (ellipsis.size() + (scopes.size() - slash - 1) + end.size() <= columns)
-        return std::string(ellipsis).append(scopes, slash + 1).append(end);
+  std::size_t left = terminal::ColumnsOf(scopes);  // of what follows the slash
+  const std::array end_columns = {terminal::ColumnsOf(ends[0]), terminal::ColumnsOf(ends[1])};
+  for (std::size_t start = 0, slash = scopes.find('/'); slash != std::string::npos;
+       start = slash + 1, slash = scopes.find('/', start)) {
+    left -= std::min(left, terminal::ColumnsOf(scopes.substr(start, slash + 1 - start)));
+    for (std::size_t i = 0; i < ends.size(); ++i) {
+      if (ellipsis.size() + left + end_columns.at(i) <= columns)
+        return std::string(ellipsis).append(scopes, slash + 1).append(ends.at(i));
     }
   }
   const std::size_t last = scopes.rfind('/');
@@ -52,12 +56,20 @@ std::string Simplified(std::string_view name, std::size_t columns) {
   static const RE2 function(R"(^(void )?(\w+::|\(anonymous namespace\)::)*\w+[<(].*[>)]$)");
   static const RE2 qualifiers(R"(^void |\w+::|\(anonymous namespace\)::)");
   std::string text = base::ToTerminalText(name);
-  if (text.size() <= columns) return text;
+  const auto fits = [&] { return terminal::CutToColumns(text, columns).size() == text.size(); };
+  if (fits()) return text;
   if (!RE2::PartialMatch(text, function)) return WithoutOuterScopes(text, columns);
   RE2::GlobalReplace(&text, qualifiers, "");
-  for (int depth = 3; depth >= 1 && text.size() > columns; --depth)
-    text = WithoutArguments(text, depth);
-  return text.size() <= columns ? text : Shortened(text, columns - kEllipsis.size());
+  for (int depth = 3; depth >= 1 && !fits(); --depth) text = WithoutArguments(text, depth);
+  if (fits()) return text;
+  return std::string(terminal::CutToColumns(text, columns - kEllipsis.size())).append(kEllipsis);
+}
+
+// A grapheme can have any number of bytes and take no column. Counting a column for every so many
+// bytes keeps a fitted name short in bytes too.
+std::size_t RoomFor(const terminal::Grapheme& grapheme) {
+  constexpr std::size_t kMostBytesEachColumn = 32;
+  return std::max(grapheme.columns, 1 + (grapheme.text.size() / kMostBytesEachColumn));
 }
 
 }  // namespace
@@ -69,13 +81,11 @@ std::string Shortened(std::string_view text, std::size_t most_bytes) {
 
 std::string FitName(std::string_view name, std::size_t columns) {
   std::string text = Simplified(name, columns);
-  std::vector<std::string_view> characters;
-  // No character of fewer than three bytes is two columns wide; assume that all others are.
-  const auto width = [](std::string_view character) { return character.size() < 3 ? 1U : 2U; };
+  std::vector<terminal::Grapheme> graphemes;
   std::size_t needed = 0;
-  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(characters.back().size())) {
-    needed += width(characters.emplace_back(rest.substr(0, base::Utf8CharacterLength(rest))));
-  }
+  for (std::string_view rest = text; !rest.empty();
+       rest.remove_prefix(graphemes.back().text.size()))
+    needed += RoomFor(graphemes.emplace_back(terminal::FirstGrapheme(rest)));
   if (needed <= columns) return text;
 
   std::string head;
@@ -83,14 +93,14 @@ std::string FitName(std::string_view name, std::size_t columns) {
   std::size_t used = kEllipsis.size();
   for (std::size_t taken = 0;; ++taken) {
     const bool from_front = taken % 3 != 2;
-    const std::string_view character = from_front ? characters[taken - (taken / 3)]
-                                                  : characters[characters.size() - 1 - (taken / 3)];
-    used += width(character);
+    const terminal::Grapheme& grapheme =
+        from_front ? graphemes[taken - (taken / 3)] : graphemes[graphemes.size() - 1 - (taken / 3)];
+    used += RoomFor(grapheme);
     if (used > columns) return head.append(kEllipsis).append(tail);
     if (from_front) {
-      head += character;
+      head += grapheme.text;
     } else {
-      tail.insert(0, character);
+      tail.insert(0, grapheme.text);
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "analysis/fit_name.h"
 #include "base/readable.h"
 #include "base/text.h"
+#include "terminal/columns.h"
 
 namespace stepscope::internal::analysis {
 
@@ -29,7 +30,7 @@ std::string TextTable::ToText(std::size_t width) const {
   std::vector<std::size_t> widths(columns_.size());  // with the gap; 0 if left out
   for (const Row& row : rows_) {
     for (std::size_t i = 0; i < widths.size(); ++i)
-      widths[i] = std::max(widths[i], row.figures[i].size() + kGap);
+      widths[i] = std::max(widths[i], terminal::ColumnsOf(row.figures[i]) + kGap);
   }
   const auto for_names = [&] {
     return width - std::min(width, std::reduce(widths.begin(), widths.end()));
@@ -47,9 +48,7 @@ std::string TextTable::ToText(std::size_t width) const {
   for (const Row& row : rows_) {
     for (std::size_t i = 0; i < widths.size(); ++i) {
       if (widths[i] != 0)
-        text.append(widths[i] - kGap - row.figures[i].size(), ' ')
-            .append(row.figures[i])
-            .append(kGap, ' ');
+        text.append(terminal::AlignedRight(row.figures[i], widths[i] - kGap)).append(kGap, ' ');
     }
     const std::size_t indent = std::min(row.indent, name_columns / 2);
     text.append(indent, ' ').append(FitName(row.name, name_columns - indent)).append("\n");
@@ -63,16 +62,20 @@ std::string MoreRows(std::size_t all, std::size_t shown, std::string_view noun) 
 
 std::string Hanging(std::string_view lead, std::string_view sentence, std::size_t width) {
   constexpr std::size_t kLeastRoom = 20;
-  const std::size_t room = std::max(width, lead.size() + kLeastRoom) - lead.size();
+  const std::size_t indent = terminal::ColumnsOf(lead);
+  const std::size_t room = std::max(width, indent + kLeastRoom) - indent;
   const std::string text = base::ToTerminalText(sentence);
   std::string words;  // each short enough for a line, which an op's name may not be
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view word = base::CutUtf8(rest.substr(0, rest.find(' ')), room);
-    rest.remove_prefix(word.size());
-    if (rest.starts_with(' ')) rest.remove_prefix(1);
-    words.append(word).append(rest.empty() ? "" : " ");
+    std::string_view word = rest.substr(0, rest.find(' '));
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    do {
+      const std::string_view part = terminal::CutToColumns(word, room);
+      word.remove_prefix(part.size());
+      words.append(part).append(word.empty() && rest.empty() ? "" : " ");
+    } while (!word.empty());
   }
-  return std::string(lead) + base::Wrapped(words, width, lead.size(), lead.size());
+  return std::string(lead) + terminal::Wrapped(words, width, indent, indent);
 }
 
 }  // namespace stepscope::internal::analysis

@@ -1,10 +1,7 @@
 #include "base/readable.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
-
-#include "base/text.h"
 
 namespace stepscope::internal::base {
 namespace {
@@ -29,24 +26,6 @@ std::string FormatDuration(double nanos) {
 
 std::string FormatBytes(std::int64_t bytes) {
   return InBestUnit<5>(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"});
-}
-
-std::string Wrapped(std::string_view sentence, std::size_t width, std::size_t taken,
-                    std::size_t indent) {
-  const std::string text = ToTerminalText(sentence);
-  std::string lines;
-  std::string_view rest = text;
-  const auto room_after = [&](std::size_t columns) {
-    return std::max(width, columns + 1) - columns;
-  };
-  for (std::size_t room = room_after(taken); rest.size() > room; room = room_after(indent)) {
-    std::size_t space = rest.rfind(' ', room);
-    if (space == std::string_view::npos) space = rest.find(' ');
-    if (space == std::string_view::npos) break;
-    lines.append(rest.substr(0, space)).append("\n").append(indent, ' ');
-    rest.remove_prefix(space + 1);
-  }
-  return lines.append(rest).append("\n");
 }
 
 std::string Counted(std::uint64_t count, std::string_view noun) {

@@ -1,7 +1,6 @@
-// Numbers and sentences as a terminal shows them.
+// Numbers as a terminal shows them.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -22,10 +21,5 @@ STEPSCOPE_API std::string Counted(std::uint64_t count, std::string_view noun);
 
 /// "512 B", "1.50 MiB".
 STEPSCOPE_API std::string FormatBytes(std::int64_t bytes);
-
-/// `sentence` made safe for a terminal, as whole lines that are broken between words. The
-/// first is to follow `taken` columns of something else, and the others are indented.
-STEPSCOPE_API std::string Wrapped(std::string_view sentence, std::size_t width,
-                                  std::size_t taken = 0, std::size_t indent = 2);
 
 }  // namespace stepscope::internal::base

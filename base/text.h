@@ -9,24 +9,20 @@
 
 namespace stepscope::internal::base {
 
-/// The length of the well-formed UTF-8 character that `text` starts with, or 0 if there is none.
-STEPSCOPE_API std::size_t Utf8CharacterLength(std::string_view text) noexcept;
-
 /// The longest prefix of at most `max_bytes` that does not end inside a character.
 STEPSCOPE_API std::string_view CutUtf8(std::string_view text, std::size_t max_bytes) noexcept;
 
-/// `text` with U+FFFD for each byte that is not part of a well-formed character.
+/// `text` with U+FFFD for each ill-formed sequence of bytes.
 STEPSCOPE_API std::string ToValidUtf8(std::string_view text);
 
-/// A byte left over at the end is dropped.
-STEPSCOPE_API std::string Utf16ToUtf8(std::string_view file, bool big_endian);
-
-/// A text file as editors and shells save it, in plain UTF-8: a byte order mark is dropped, and
-/// UTF-16 that starts with one is converted.
-STEPSCOPE_API std::string FileTextToUtf8(std::string_view file);
+/// The number of code points in `text`, which must be valid UTF-8.
+std::size_t CountCodePoints(std::string_view text);
 
 /// `text` as a JSON string, quotes included.
 STEPSCOPE_API std::string ToJsonString(std::string_view text);
+
+/// The same in printable ASCII alone, and with short escapes such as `\n` where JSON has them.
+std::string ToAsciiJsonString(std::string_view text);
 
 /// `text` with `\xNN` for each byte of anything that a terminal could act on: control characters,
 /// direction overrides and ill-formed UTF-8.

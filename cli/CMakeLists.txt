@@ -6,9 +6,9 @@ stepscope_folder(cli
     runtime/demo.cc runtime/demo_model.cc runtime/ops.cc runtime/run.cc runtime/run_request.cc
     runtime/serving.cc
     trace/convert.cc trace/diff.cc trace/explain.cc trace/inputs.cc trace/outputs.cc trace/report.cc
-  USES analysis model runtime service
+  USES analysis model runtime service terminal
   LINKS
-    stepscope::analysis stepscope::model stepscope::runtime stepscope::server
+    stepscope::analysis stepscope::model stepscope::runtime stepscope::server stepscope_terminal
     fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 # Only flags/ sees CLI11. Its code runs once and is slow to optimise, so it is optimised little.

@@ -12,6 +12,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "terminal/columns.h"
 
 namespace stepscope::internal::cli {
 namespace {
@@ -48,12 +49,12 @@ void ProgressLine::Show(const std::string& path, std::uint64_t done_bytes,
   if (Clock::now() < next_ || isatty(STDERR_FILENO) == 0) return;
   next_ = Clock::now() + kInterval;
   shown_ = true;
-  constexpr std::size_t kNameBytes = 40;  // a line that wraps could not be erased
+  constexpr std::size_t kNameColumns = 40;  // a line that wraps could not be erased
   const std::string name = base::ToTerminalText(path.substr(path.rfind('/') + 1));
   const std::string share =
       total_bytes == 0 ? "" : fmt::format(" ({}%)", 100 * done_bytes / total_bytes);
-  fmt::print(stderr, "{}reading {}: {} MiB{}", kEraseLine, base::CutUtf8(name, kNameBytes),
-             done_bytes >> 20U, share);
+  fmt::print(stderr, "{}reading {}: {} MiB{}", kEraseLine,
+             terminal::CutToColumns(name, kNameColumns), done_bytes >> 20U, share);
 }
 
 bool OutputIsTerminal() { return isatty(STDOUT_FILENO) != 0; }

@@ -9,10 +9,10 @@
 #include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/text_format.h>
 
+#include "base/encoding.h"
 #include "base/errors.h"
 #include "base/file.h"
 #include "base/invalid_argument.h"
-#include "base/text.h"
 #include "graph/element_types.h"
 #include "proto/graph.pb.h"
 #include "stepscope/graph.h"

@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "importers/formats.h"
 #include "proto/trace_fields.h"
@@ -14,13 +15,12 @@
 namespace stepscope {
 namespace {
 
-using namespace std::string_view_literals;
+using internal::base::kUtf8Mark;
 using internal::base::WireField;
 using internal::importers::Input;
 using internal::importers::Unreadable;
 
 constexpr std::size_t kSniffBytes = 4096;
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 constexpr std::string_view kSpace = " \t\r\n";
 
 Error NotATrace(const std::string& what_it_is) {
@@ -42,19 +42,17 @@ bool LooksLikeJson(std::string_view head) {
          (head[0] != '\n' || std::ranges::none_of(head.substr(first, kLookAhead), IsControl));
 }
 
-// With or without its mark, since JSON starts with ASCII.
-Input AsUtf8(Input input) {
-  const std::string_view head = input.Peek(4).substr(0, 4);
-  const bool marked = head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF");
-  const auto zeros_only_at = [&](std::size_t i) {
-    return head.size() == 4 && head[i] == 0 && head[i + 2] == 0 && head[1 - i] != 0 &&
-           head[3 - i] != 0;
-  };
-  const bool big_endian = head.starts_with("\xFE\xFF") || zeros_only_at(0);
-  if (head == "\xFF\xFE\0\0"sv || head == "\0\0\xFE\xFF"sv)
-    throw NotATrace("it is UTF-32; save it as UTF-8");
-  if (!marked && !big_endian && !zeros_only_at(1)) return input;
-  return internal::importers::DecodeUtf16(std::move(input), big_endian);
+// This only words the error for a file that no reader could take. It never picks an encoding.
+void RefuseUnmarkedWideText(std::string_view head) {
+  constexpr std::size_t kLookAhead = 32;
+  head = head.substr(0, kLookAhead);
+  if (head.substr(0, 2).find('\0') == std::string_view::npos) return;
+  std::string text(head);
+  const std::size_t zeros = std::erase(text, '\0');
+  const std::size_t first = text.find_first_not_of(kSpace);
+  if (zeros < head.size() / 3 || text.size() < 2 || first == std::string::npos) return;
+  if (text[first] == '{' || text[first] == '[')
+    throw NotATrace("it looks like UTF-16 or UTF-32 with no byte order mark; save it as UTF-8");
 }
 
 void RefuseOtherArchives(std::string_view head) {
@@ -151,9 +149,10 @@ ImportedTrace ReadUnpacked(Input input, const ReadOptions& options) {
     constexpr std::size_t kLargestRing = std::size_t{256} << 30U;
     return FromRecording(internal::recording::ParseRecording(input.Peek(kLargestRing)));
   }
-  input = AsUtf8(std::move(input));
+  input = internal::importers::AsUtf8(std::move(input));
   const std::string_view head = input.Peek(kSniffBytes).substr(0, kSniffBytes);
   if (head.empty()) throw NotATrace("it is empty");
+  RefuseUnmarkedWideText(head);
   if (LooksLikeJson(head)) {
     if (head.starts_with(kUtf8Mark)) input.Consume(kUtf8Mark.size());
     return internal::importers::ReadChromeJson(input, options);

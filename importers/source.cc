@@ -12,8 +12,8 @@
 
 #include <fmt/core.h>
 
+#include "base/encoding.h"
 #include "base/errors.h"
-#include "base/text.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -137,29 +137,25 @@ class GzipSource final : public Source {
   bool cut_short_ = false;
 };
 
-class Utf16Source final : public Source {
+class DecodingSource final : public Source {
  public:
-  Utf16Source(Input utf16, bool big_endian) : utf16_(std::move(utf16)), big_endian_(big_endian) {}
+  DecodingSource(Input encoded, base::Encoding encoding)
+      : encoded_(std::move(encoded)), encoding_(encoding) {}
 
   std::size_t Read(std::span<char> buffer) override {
-    // Two bytes become at most three. The unit after a piece may complete its last character.
-    const std::size_t wanted = buffer.size() / 4 * 2;
-    const std::string_view available = utf16_.Peek(wanted + 2);
-    std::size_t taken = std::min(wanted, available.size());
-    const bool splits_pair =
-        available.size() >= taken + 2 &&
-        static_cast<unsigned char>(available[big_endian_ ? taken : taken + 1]) >> 2U == 0x37;
-    if (splits_pair) taken += 2;
-    const std::string utf8 = base::Utf16ToUtf8(available.substr(0, taken), big_endian_);
-    utf16_.Consume(taken);
-    return utf8.copy(buffer.data(), buffer.size());
+    const std::size_t wanted = buffer.size() / 2;  // two bytes become at most three
+    const std::string_view piece = encoded_.Peek(wanted).substr(0, wanted);
+    std::string_view rest = piece;
+    const std::string text = base::TakeAsUtf8(rest, encoding_);
+    encoded_.Consume(piece.size() - rest.size());
+    return text.copy(buffer.data(), buffer.size());
   }
 
-  [[nodiscard]] bool cut_short() const override { return utf16_.cut_short(); }
+  [[nodiscard]] bool cut_short() const override { return encoded_.cut_short(); }
 
  private:
-  Input utf16_;
-  bool big_endian_;
+  Input encoded_;
+  base::Encoding encoding_;
 };
 
 }  // namespace
@@ -195,8 +191,10 @@ Input Gunzip(Input packed, const ReadOptions& options) {
   return Input(std::make_unique<GzipSource>(std::move(packed), options));
 }
 
-Input DecodeUtf16(Input utf16, bool big_endian) {
-  return Input(std::make_unique<Utf16Source>(std::move(utf16), big_endian));
+Input AsUtf8(Input input) {
+  const base::Encoding encoding = base::EncodingOf(input.Peek(sizeof(char32_t)));
+  if (encoding.unit_bytes == 1) return input;
+  return Input(std::make_unique<DecodingSource>(std::move(input), encoding));
 }
 
 }  // namespace stepscope::internal::importers

@@ -58,7 +58,9 @@ class Input {
 Input OpenBytes(std::string_view bytes);
 Input OpenFile(const std::string& path, const ReadOptions& options);  // "-" is standard input
 Input Gunzip(Input packed, const ReadOptions& options);
-Input DecodeUtf16(Input utf16, bool big_endian);
+
+/// Converts what a byte order mark says is UTF-16 or UTF-32, mark included. All else is unchanged.
+Input AsUtf8(Input input);
 
 /// The Error for input that makes no sense at `offset`.
 inline Error Unreadable(const std::string& cause, std::uint64_t offset,

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "model/figures.h"
 #include "model/options.h"
+#include "terminal/columns.h"
 
 namespace stepscope {
 namespace {
@@ -213,7 +214,8 @@ class TablePrinter {
       cells_.push_back(fmt::format("{:>8} GFLOP/s, {:>7} GB/s", Rate(row.own.gflops_per_second()),
                                    Rate(row.own.gigabytes_per_second())));
     }
-    *text_ += fmt::format("{:<25}{}\n", ToTerminalText(row.name), Join(cells_, ", "));
+    *text_ +=
+        internal::terminal::AlignedLeft(ToTerminalText(row.name), 25) + Join(cells_, ", ") + "\n";
     if (Selects("input_shapes")) *text_ += InputShapeLines(row);
   }
 

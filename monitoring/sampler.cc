@@ -129,9 +129,7 @@ void CheckExemplar(Exemplar& exemplar) {
   for (auto& [name, value] : exemplar.labels) {
     CheckLabelName(name, "an exemplar");
     value = base::ToValidUtf8(value);
-    characters += name.size() + static_cast<std::size_t>(std::ranges::count_if(value, [](char c) {
-                    return (static_cast<unsigned char>(c) & 0xC0U) != 0x80U;
-                  }));
+    characters += name.size() + base::CountCodePoints(value);
   }
   if (characters > kMostCharacters || std::isnan(exemplar.value)) {
     throw Error(ErrorCode::kInvalidArgument,

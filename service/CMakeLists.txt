@@ -3,8 +3,10 @@ stepscope_folder(service
     address.cc channel.cc client.cc grpc_endpoint.cc http_server.cc metrics_endpoint.cc
     monitor_text.cc monitor_window.cc monitor_wire.cc option_tables.cc profiler_service.cc server.cc
   SHARES option_tables.h
-  USES exporters profiler
-  LINKS fmt::fmt-header-only PkgConfig::HTTPLIB Protozero::Protozero StaticGrpc::StaticGrpc)
+  USES exporters profiler terminal
+  LINKS
+    fmt::fmt-header-only PkgConfig::HTTPLIB Protozero::Protozero StaticGrpc::StaticGrpc
+    stepscope_terminal)
 
 if(STEPSCOPE_SANITIZE MATCHES "thread")
   target_sources(stepscope_service_objects PRIVATE unchecked.cc)

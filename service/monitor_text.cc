@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/utc.h"
 #include "stepscope/monitor.h"
+#include "terminal/columns.h"
 
 namespace stepscope {
 namespace {
@@ -57,7 +58,7 @@ std::string Table(const std::vector<Row>& rows, const std::string& heading, cons
 std::string Columns(std::initializer_list<std::string> cells) {
   std::string line;
   for (const std::string& cell : cells)
-    line += fmt::format("{}{:>10}", line.empty() ? "" : " ", cell);
+    line += (line.empty() ? "" : " ") + internal::terminal::AlignedRight(cell, 10);
   return line;
 }
 
@@ -106,12 +107,12 @@ std::string ToText(const MonitorFigures& figures, bool with_time) {
                       internal::base::FormatBytes(figures.resident_bytes));
   for (const MonitorFigures::Device& device : figures.devices) {
     text += fmt::format(
-        "{:<11}{:.0f}% busy{}\n", Name(device.name),
+        "{}{:.0f}% busy{}\n", internal::terminal::AlignedLeft(Name(device.name), 11),
         100 * static_cast<double>(device.busy_ns) / static_cast<double>(figures.window_ns),
         device.model.empty() ? "" : ", " + Name(device.model));
   }
   for (const std::string& warning : figures.warnings)
-    text += internal::base::Wrapped("warning: " + warning, 100);
+    text += internal::terminal::Wrapped("warning: " + warning, 100);
   return text + Details(figures);
 }
 

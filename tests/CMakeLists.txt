@@ -52,8 +52,8 @@ if(NOT STEPSCOPE_CORE_ONLY)
     SOURCES
       analysis/diff_test.cc analysis/explain_test.cc analysis/report_test.cc
       importers/chrome_json_test.cc importers/recognize_test.cc importers/round_trip_test.cc
-      importers/saved_forms_test.cc
-    LINKS stepscope::analysis ZLIB::ZLIB)
+      importers/saved_forms_test.cc terminal/columns_test.cc
+    LINKS stepscope::analysis stepscope_terminal ZLIB::ZLIB)
 
   add_subdirectory(fuzz)
   add_subdirectory(model)

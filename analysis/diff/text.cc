@@ -5,6 +5,7 @@
 #include "analysis/text_table.h"
 #include "analysis/top.h"
 #include "stepscope/diff.h"
+#include "terminal/columns.h"
 
 namespace stepscope {
 namespace {
@@ -60,7 +61,7 @@ std::string ToText(const Diff& diff, const ReportView& view) {
                                        "more step name");
   if (!diff.warnings.empty()) text += "\n";
   for (const std::string& warning : diff.warnings)
-    text += internal::base::Wrapped("warning: " + warning, view.width);
+    text += internal::terminal::Wrapped("warning: " + warning, view.width);
   return text;
 }
 

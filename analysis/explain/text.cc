@@ -9,6 +9,7 @@
 #include "analysis/text_table.h"
 #include "analysis/top.h"
 #include "stepscope/explain.h"
+#include "terminal/columns.h"
 
 namespace stepscope {
 namespace {
@@ -17,7 +18,7 @@ using internal::analysis::Fraction;
 using internal::analysis::Hanging;
 using internal::base::Counted;
 using internal::base::Time;
-using internal::base::Wrapped;
+using internal::terminal::Wrapped;
 
 // Bins that grow by a constant factor, so that one stall does not squeeze all others into one.
 std::string Histogram(const StepSeries& series) {

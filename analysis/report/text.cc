@@ -7,6 +7,7 @@
 #include "analysis/figures.h"
 #include "analysis/text_table.h"
 #include "analysis/top.h"
+#include "terminal/columns.h"
 
 namespace stepscope {
 namespace {
@@ -25,25 +26,25 @@ std::string Summary(const Report& report, std::size_t width) {
   std::string counts =
       fmt::format("{} in {}", Counted(report.spans, "span"), Time(report.duration_ns));
   if (report.unfinished != 0) counts += fmt::format(", and {} unfinished", report.unfinished);
-  std::string text = internal::base::Wrapped(
+  std::string text = internal::terminal::Wrapped(
       report.format.empty() ? counts : counts + " (" + report.format + ")", width);
   if (const ReportRow& steps = report.steps; steps.count != 0) {
-    text += internal::base::Wrapped(
+    text += internal::terminal::Wrapped(
         fmt::format("{}: mean {}, p50 {}, p99 {}, max {}", Counted(steps.count, "step"),
                     Time(steps.mean_ns()), Time(steps.p50_ns), Time(steps.p99_ns),
                     Time(steps.max_ns)),
         width);
   }
   if (report.overwritten != 0) {
-    text +=
-        internal::base::Wrapped(fmt::format("the flight recorder had overwritten {} before these",
-                                            Counted(report.overwritten, "event")),
-                                width);
+    text += internal::terminal::Wrapped(
+        fmt::format("the flight recorder had overwritten {} before these",
+                    Counted(report.overwritten, "event")),
+        width);
   }
   for (const std::string& trigger : report.triggers)
-    text += internal::base::Wrapped("saved because " + trigger, width);
+    text += internal::terminal::Wrapped("saved because " + trigger, width);
   for (const std::string& warning : report.warnings)
-    text += internal::base::Wrapped("warning: " + warning, width);
+    text += internal::terminal::Wrapped("warning: " + warning, width);
   return text;
 }
 

@@ -24,6 +24,7 @@
 #include "stepscope/html.h"
 #include "stepscope/profiler.h"
 #include "stepscope/session.h"
+#include "terminal/columns.h"
 
 namespace stepscope::internal::cli {
 namespace {
@@ -129,7 +130,7 @@ class Trainer {
   // What the training did, for the top of the output.
   void Describe(const std::string& logdir, ReportAdditions& additions) const {
     const bool has_saved = !logdir.empty() && next_step_ >= kStepsPerCheckpoint;
-    additions.before = base::Wrapped(
+    additions.before = terminal::Wrapped(
         fmt::format("Trained a small CNN for {}. Its loss went from {:.2f} to {:.2f}, and its "
                     "accuracy is {:.0f}%.",
                     base::Counted(static_cast<std::uint64_t>(next_step_), "step"), first_loss_,

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/invalid_argument.h"
 #include "base/text.h"

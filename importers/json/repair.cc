@@ -1,11 +1,13 @@
 #include "importers/json/repair.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <optional>
 
 #include <fmt/core.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "importers/json/micros.h"
 
@@ -142,23 +144,26 @@ class Repairer {
         CopyEscape();
         continue;
       }
-      const std::string_view character =
-          text_.substr(at_, std::max<std::size_t>(base::Utf8CharacterLength(text_.substr(at_)), 1));
-      const std::string quoted = base::ToJsonString(character);
-      out_->append(quoted, 1, quoted.size() - 2);
-      at_ += character.size();
+      CopyControlsAndNonAscii();
     }
+  }
+
+  void CopyControlsAndNonAscii() {
+    const std::size_t start = at_;
+    while (at_ < text_.size() && static_cast<signed char>(text_[at_]) < ' ') ++at_;
+    const std::string quoted = base::ToJsonString(text_.substr(start, at_ - start));
+    out_->append(quoted, 1, quoted.size() - 2);
   }
 
   // An escape that the text's end cuts into is mended wrongly, but its string is then incomplete.
   void CopyEscape() {
     constexpr std::size_t kUnitLength = 6;
     std::size_t length = 0;
-    if (const std::optional<unsigned> unit = UnitAt(at_)) {
-      const bool pair =
-          *unit >> 10U == 0x36 && UnitAt(at_ + kUnitLength).value_or(0) >> 10U == 0x37;
-      length = pair ? 2 * kUnitLength : kUnitLength;
-      *out_ += *unit >> 11U == 0x1B && !pair ? R"(\ufffd)" : text_.substr(at_, length);
+    if (const std::optional<char16_t> unit = UnitAt(at_)) {
+      const std::array units = {*unit, UnitAt(at_ + kUnitLength).value_or(u'\0')};
+      const std::size_t count = base::Utf16CharacterLength({units.data(), units.size()});
+      length = std::max<std::size_t>(count, 1) * kUnitLength;
+      *out_ += count == 0 ? R"(\ufffd)" : text_.substr(at_, length);
     } else {
       const bool valid =
           at_ + 1 < text_.size() &&
@@ -170,12 +175,12 @@ class Repairer {
   }
 
   // The UTF-16 unit of a \uXXXX escape.
-  [[nodiscard]] std::optional<unsigned> UnitAt(std::size_t at) const {
+  [[nodiscard]] std::optional<char16_t> UnitAt(std::size_t at) const {
     if (at + 6 > text_.size() || text_[at] != '\\' || text_[at + 1] != 'u') return std::nullopt;
     const std::string_view digits = text_.substr(at + 2, 4);
     unsigned unit = 0;
     return std::from_chars(digits.begin(), digits.end(), unit, 16).ptr == digits.end()
-               ? std::optional(unit)
+               ? std::optional(static_cast<char16_t>(unit))
                : std::nullopt;
   }
 

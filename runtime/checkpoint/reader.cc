@@ -10,10 +10,10 @@
 
 #include "base/crc32c.h"
 #include "base/descriptor.h"
+#include "base/encoding.h"
 #include "base/errors.h"
 #include "base/file.h"
 #include "base/invalid_argument.h"
-#include "base/text.h"
 #include "graph/element_types.h"
 #include "graph/wire_shape.h"
 #include "proto/saved_model_fields.h"

@@ -11,6 +11,7 @@
 #include <stepscope/session.h>
 
 #include "base/crc32c.h"
+#include "base/encoding.h"
 #include "base/quantities.h"
 #include "base/text.h"
 #include "graph/signature.h"

@@ -67,7 +67,7 @@ TEST_P(SavedForms, AllReadLikeTheCleanFile) {
                                      R"(],"z":[{"b":1},{"b":2}]})"},
       {"BOM", "\xEF\xBB\xBF" + clean},
       {"UTF-16", "\xFF\xFE" + Utf16(clean, false)},
-      {"UTF-16 big-endian with no mark", Utf16(clean, true)},
+      {"UTF-16 big-endian", "\xFE\xFF" + Utf16(clean, true)},
       {"gzip", Gzip(clean)},
       {"gzip and a newline", Gzip(clean) + "\n"},
       {"gzip twice", Gzip(Gzip(clean))},
@@ -124,6 +124,11 @@ TEST(Unreadable, SaysWhyAndWhere) {
   fails("", kNotATrace, "empty");
   fails("name,ts\n", kNotATrace, "it is not Chrome JSON");
   fails("PK\3\4", kNotATrace, "zip");
+  for (const bool big_endian : {false, true}) {
+    for (const char* const before : {"", "\r\n"})
+      fails(Utf16(before + Event(0), big_endian), kNotATrace,
+            "no byte order mark; save it as UTF-8");
+  }
   fails(R"({"model":"gpt"})", kNotATrace, "has no \"traceEvents\"");
   fails(R"([{"a":1}])", kDamaged, "none of its objects is a trace event");
   fails("[1,2]", kDamaged, "expected an event, which is an object, at byte offset 1");

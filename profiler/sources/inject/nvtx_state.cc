@@ -4,14 +4,13 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <bit>
 #include <map>
 #include <set>
 #include <utility>
 
-#include "base/code_points.h"
 #include "base/forks.h"
 #include "base/mutex.h"
+#include "base/encoding.h"
 #include "stepscope/events.h"
 
 namespace stepscope::internal::profiler::nvtx {
@@ -87,13 +86,7 @@ std::vector<Span>& RangesOf(Domain domain) {
 }
 
 std::string ToUtf8(const wchar_t* text) {
-  std::string utf8;
-  for (; text != nullptr && *text != 0; ++text) {
-    auto code = std::bit_cast<std::uint32_t>(*text);
-    if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) code = 0xFFFD;
-    base::AppendUtf8(utf8, code);
-  }
-  return utf8;
+  return text == nullptr ? std::string() : base::WideToUtf8(text);
 }
 
 }  // namespace stepscope::internal::profiler::nvtx
