@@ -13,7 +13,7 @@ stepscope_folder(analysis
     steps/contents.cc steps/repeating.cc steps/shared_names.cc steps/statistics.cc steps/steps.cc
   SHARES
     json.h
-  USES importers terminal
-  LINKS fmt::fmt nlohmann_json::nlohmann_json PkgConfig::RE2 stepscope_terminal)
+  USES exporters importers terminal
+  LINKS fmt::fmt PkgConfig::RE2 stepscope_terminal)
 
 add_subdirectory(html)

@@ -9,7 +9,7 @@ stepscope_folder(cli
   USES analysis model runtime service terminal
   LINKS
     stepscope::analysis stepscope::model stepscope::runtime stepscope::server stepscope_terminal
-    fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+    fmt::fmt Threads::Threads)
 
 # Only flags/ sees CLI11. Its code runs once and is slow to optimise, so it is optimised little.
 add_executable(stepscope-cli)

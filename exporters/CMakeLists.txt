@@ -1,12 +1,13 @@
 stepscope_folder(exporters
   SOURCES
-    chrome_json.cc export.cc not_held.cc perfetto.cc pprof.cc pprof_writer.cc thread_rows.cc
+    chrome_json.cc export.cc json_document.cc not_held.cc perfetto.cc pprof.cc pprof_writer.cc
+    thread_rows.cc
     metrics/json.cc metrics/prometheus.cc
     tensorboard/event_file_writer.cc tensorboard/event_record.cc tensorboard/histogram_proto.cc
     tensorboard/log_directory.cc
     tensorflow/timeline.cc tensorflow/trace_proto.cc tensorflow/xspace.cc
     tensorflow/xspace_planes.cc
   SHARES
-    json_writer.h pprof_writer.h
+    json_document.h json_writer.h pprof_writer.h
   USES monitoring proto trace
   LINKS Protozero::Protozero)

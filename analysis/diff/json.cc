@@ -8,69 +8,70 @@ namespace stepscope {
 namespace internal::analysis {
 namespace {
 
-Json ChangeJson(const TimeChange& time) {
-  return {{"ratio", time.ratio},
-          {"low", time.low},
-          {"high", time.high},
-          {"base_us", base::Micros(time.base_ns)},
-          {"new_us", base::Micros(time.new_ns)},
-          {"tested", time.tested},
-          {"significant", time.significant()}};
+void WriteChange(JsonDocument& out, const TimeChange& time) {
+  out.Add({{"ratio", time.ratio},
+           {"low", time.low},
+           {"high", time.high},
+           {"base_us", base::Micros(time.base_ns)},
+           {"new_us", base::Micros(time.new_ns)},
+           {"tested", time.tested},
+           {"significant", time.significant()}});
 }
 
-Json SpanJson(const SpanDiff& span) {
-  Json json = {{"name", span.name}};
-  json.update(ChangeJson(span.time()));
-  json.update({{"measure", span.by_self() ? "self" : "total"},
-               {"within", span.within},
-               {"op", span.op},
-               {"total", ChangeJson(span.total)},
-               {"self", ChangeJson(span.self)}});
-  return json;
+void WriteSpanDiff(JsonDocument& out, const SpanDiff& span) {
+  out.Add({{"name", span.name}});
+  WriteChange(out, span.time());
+  out.Add(
+      {{"measure", span.by_self() ? "self" : "total"}, {"within", span.within}, {"op", span.op}});
+  out.Key("total").Object([&] { WriteChange(out, span.total); });
+  out.Key("self").Object([&] { WriteChange(out, span.self); });
 }
 
-Json OneSidedJson(const OneSidedSpan& span) {
-  return {{"name", span.name}, {"within", span.within}, {"total_us", base::Micros(span.total_ns)}};
+void WriteOneSided(JsonDocument& out, const OneSidedSpan& span) {
+  out.Add(
+      {{"name", span.name}, {"within", span.within}, {"total_us", base::Micros(span.total_ns)}});
 }
 
-Json RunJson(const RunTimes& run) {
-  return {{"label", run.label},
-          {"steps", run.steps_ns.size()},
-          {"median_us", base::Micros(run.median_ns)},
-          {"set_aside", run.set_aside}};
+void WriteRun(JsonDocument& out, const RunTimes& run) {
+  out.Add({{"label", run.label},
+           {"steps", run.steps_ns.size()},
+           {"median_us", base::Micros(run.median_ns)},
+           {"set_aside", run.set_aside}});
 }
 
-Json StepsJson(const Diff& diff, const StepDiff& steps) {
-  Json json = {{"name", steps.name}, {"verdict", NameOf(steps.verdict)}};
-  json.update(ChangeJson(steps.time));
-  json.update({{"measure", steps.by_mean ? "mean" : "median"},
-               {"more_runs", steps.more_runs},
-               {"summary", Sentences(diff, steps)},
-               {"base_runs", JsonList(steps.base_runs, RunJson)},
-               {"new_runs", JsonList(steps.new_runs, RunJson)}});
-  return json;
+void WriteStepDiff(JsonDocument& out, const Diff& diff, const StepDiff& steps) {
+  out.Add({{"name", steps.name}, {"verdict", NameOf(steps.verdict)}});
+  WriteChange(out, steps.time);
+  out.Add({{"measure", steps.by_mean ? "mean" : "median"},
+           {"more_runs", steps.more_runs},
+           {"summary", Sentences(diff, steps)}});
+  out.Key("base_runs").Objects(steps.base_runs, WriteRun);
+  out.Key("new_runs").Objects(steps.new_runs, WriteRun);
 }
 
 }  // namespace
 
-Json JsonOf(const Diff& diff, const ReportView& view) {
-  const auto steps_json = [&](const StepDiff& steps) { return StepsJson(diff, steps); };
-  return {{"verdict", NameOf(diff.verdict())},
-          {"more_runs", diff.steps[0].more_runs},
-          {"threshold", diff.threshold},
-          {"step_source", NameOf(diff.source)},
-          {"steps", JsonList(Top(diff.steps, view.top), steps_json)},
-          {"changes", JsonList(Top(diff.changes, view.top), SpanJson)},
-          {"appeared", JsonList(Top(diff.appeared, view.top), OneSidedJson)},
-          {"vanished", JsonList(Top(diff.vanished, view.top), OneSidedJson)},
-          {"spans", JsonList(Top(diff.spans, view.top), SpanJson)},
-          {"warnings", diff.warnings}};
+void AddMembers(JsonDocument& out, const Diff& diff, const ReportView& view) {
+  out.Add({{"verdict", NameOf(diff.verdict())},
+           {"more_runs", diff.steps[0].more_runs},
+           {"threshold", diff.threshold},
+           {"step_source", NameOf(diff.source)}});
+  out.Key("steps").Objects(
+      Top(diff.steps, view.top),
+      [&](JsonDocument& item, const StepDiff& steps) { WriteStepDiff(item, diff, steps); });
+  out.Key("changes").Objects(Top(diff.changes, view.top), WriteSpanDiff);
+  out.Key("appeared").Objects(Top(diff.appeared, view.top), WriteOneSided);
+  out.Key("vanished").Objects(Top(diff.vanished, view.top), WriteOneSided);
+  out.Key("spans").Objects(Top(diff.spans, view.top), WriteSpanDiff);
+  out.Add({{"warnings", diff.warnings}});
 }
 
 }  // namespace internal::analysis
 
 std::string ToJson(const Diff& diff, const ReportView& view) {
-  return internal::analysis::Printed(internal::analysis::JsonOf(diff, view));
+  internal::analysis::JsonDocument out;
+  internal::analysis::AddMembers(out, diff, view);
+  return out.Finish();
 }
 
 }  // namespace stepscope

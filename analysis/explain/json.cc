@@ -11,77 +11,77 @@ namespace {
 constexpr std::array kHowNames = {"longer", "more_often", "only_here", "other_arguments",
                                   "untraced"};
 
-Json RankJson(const std::optional<std::int64_t>& rank) { return rank ? Json(*rank) : Json(); }
-
-Json CauseJson(const Cause& cause) {
-  return {{"name", cause.name},
-          {"excess_us", base::Micros(cause.excess_ns)},
-          {"how", kHowNames.at(static_cast<std::size_t>(cause.how))},
-          {"description", cause.description},
-          {"path", cause.path},
-          {"thread", cause.thread},
-          {"total_us", base::Micros(cause.total_ns)},
-          {"typical_us", base::Micros(cause.typical_ns)},
-          {"count", cause.count},
-          {"typical_count", cause.typical_count}};
+void WriteCause(JsonDocument& out, const Cause& cause) {
+  out.Add({{"name", cause.name},
+           {"excess_us", base::Micros(cause.excess_ns)},
+           {"how", kHowNames.at(static_cast<std::size_t>(cause.how))},
+           {"description", cause.description},
+           {"path", cause.path},
+           {"thread", cause.thread},
+           {"total_us", base::Micros(cause.total_ns)},
+           {"typical_us", base::Micros(cause.typical_ns)},
+           {"count", cause.count},
+           {"typical_count", cause.typical_count}});
 }
 
-Json SlowStepJson(const SlowStep& step) {
-  return {{"step", step.number},
-          {"name", step.name},
-          {"rank", RankJson(step.rank)},
-          {"start_us", base::Micros(step.start_ns)},
-          {"duration_us", base::Micros(step.duration_ns)},
-          {"excess_us", base::Micros(step.excess_ns)},
-          {"causes", JsonList(step.causes, CauseJson)},
-          {"notes", step.notes}};
+void WriteSlowStep(JsonDocument& out, const SlowStep& step) {
+  out.Add({{"step", step.number},
+           {"name", step.name},
+           {"rank", step.rank},
+           {"start_us", base::Micros(step.start_ns)},
+           {"duration_us", base::Micros(step.duration_ns)},
+           {"excess_us", base::Micros(step.excess_ns)}});
+  out.Key("causes").Objects(step.causes, WriteCause);
+  out.Add({{"notes", step.notes}});
 }
 
-Json FindingJson(const Finding& finding) {
-  return {{"kind", finding.kind}, {"message", finding.message}};
+void WriteFinding(JsonDocument& out, const Finding& finding) {
+  out.Add({{"kind", finding.kind}, {"message", finding.message}});
 }
 
-Json SeriesJson(const StepSeries& series) {
-  Json breakdown;
-  for (const BreakdownPart& part : kBreakdownParts)
-    breakdown[std::string(part.key)] = base::Micros(series.breakdown.*part.nanos);
-  return {{"name", series.name},
-          {"steps", series.steps.size()},
-          {"warm_up_steps", series.warm_up_steps},
-          {"ranks", series.ranks},
-          {"min_us", base::Micros(series.min_ns)},
-          {"median_us", base::Micros(series.median_ns)},
-          {"typical_us", base::Micros(series.typical_ns)},
-          {"p90_us", base::Micros(series.p90_ns)},
-          {"p99_us", base::Micros(series.p99_ns)},
-          {"max_us", base::Micros(series.max_ns)},
-          {"slow_limit_us", base::Micros(series.slow_limit_ns)},
-          {"breakdown", std::move(breakdown)}};
+void WriteSeries(JsonDocument& out, const StepSeries& series) {
+  out.Add({{"name", series.name},
+           {"steps", series.steps.size()},
+           {"warm_up_steps", series.warm_up_steps},
+           {"ranks", series.ranks},
+           {"min_us", base::Micros(series.min_ns)},
+           {"median_us", base::Micros(series.median_ns)},
+           {"typical_us", base::Micros(series.typical_ns)},
+           {"p90_us", base::Micros(series.p90_ns)},
+           {"p99_us", base::Micros(series.p99_ns)},
+           {"max_us", base::Micros(series.max_ns)},
+           {"slow_limit_us", base::Micros(series.slow_limit_ns)}});
+  out.Key("breakdown").Object([&] {
+    for (const BreakdownPart& part : kBreakdownParts)
+      out.Add({{part.key, base::Micros(series.breakdown.*part.nanos)}});
+  });
 }
 
 }  // namespace
 
-Json JsonOf(const Explanation& explanation, const ReportView& view) {
+void AddMembers(JsonDocument& out, const Explanation& explanation, const ReportView& view) {
   const bool has_steps = explanation.source != StepSource::kNone && !explanation.series.empty();
-  return {{"died", explanation.died},
-          {"open", JsonList(explanation.open, OpenRowJson)},
-          {"steps", has_steps ? explanation.series[0].steps.size() : 0},
-          {"median_us", base::Micros(has_steps ? explanation.series[0].median_ns : 0)},
-          {"step_source", NameOf(explanation.source)},
-          {"healthy", explanation.healthy()},
-          {"summary", Headline(explanation)},
-          {"straggler_rank", RankJson(explanation.straggler_rank)},
-          {"findings", JsonList(explanation.findings, FindingJson)},
-          {"slow_step_count", explanation.slow_steps.size()},
-          {"slow_steps", JsonList(Top(explanation.slow_steps, view.top), SlowStepJson)},
-          {"series", JsonList(Top(explanation.series, view.top), SeriesJson)},
-          {"warnings", explanation.warnings}};
+  out.Add({{"died", explanation.died}});
+  out.Key("open").Objects(explanation.open, AddOpenRow);
+  out.Add({{"steps", has_steps ? explanation.series[0].steps.size() : 0},
+           {"median_us", base::Micros(has_steps ? explanation.series[0].median_ns : 0)},
+           {"step_source", NameOf(explanation.source)},
+           {"healthy", explanation.healthy()},
+           {"summary", Headline(explanation)},
+           {"straggler_rank", explanation.straggler_rank}});
+  out.Key("findings").Objects(explanation.findings, WriteFinding);
+  out.Add({{"slow_step_count", explanation.slow_steps.size()}});
+  out.Key("slow_steps").Objects(Top(explanation.slow_steps, view.top), WriteSlowStep);
+  out.Key("series").Objects(Top(explanation.series, view.top), WriteSeries);
+  out.Add({{"warnings", explanation.warnings}});
 }
 
 }  // namespace internal::analysis
 
 std::string ToJson(const Explanation& explanation, const ReportView& view) {
-  return internal::analysis::Printed(internal::analysis::JsonOf(explanation, view));
+  internal::analysis::JsonDocument out;
+  internal::analysis::AddMembers(out, explanation, view);
+  return out.Finish();
 }
 
 }  // namespace stepscope

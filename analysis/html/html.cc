@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "analysis/diff/wording.h"
 #include "analysis/explain/wording.h"
@@ -18,9 +19,11 @@
 namespace stepscope {
 namespace {
 
-using internal::analysis::Json;
+using internal::analysis::JsonDocument;
+using internal::analysis::MemoryCurve;
 using internal::analysis::Page;
 using internal::base::Micros;
+using internal::exporters::JsonValue;
 
 constexpr std::size_t kMostRows = 1000;
 constexpr std::size_t kMostSlowSteps = 300;
@@ -29,47 +32,55 @@ constexpr std::size_t kMostFrames = 10'000;
 constexpr std::size_t kMostFrameNameBytes = 160;
 constexpr std::size_t kMostCurves = 6;
 constexpr std::size_t kMostPointsEachCurve = 1500;
+constexpr std::size_t kMostDotsEachRun = 200;
 
 // Of many, it keeps the slowest of each stretch, as the chart would draw.
-Json StepTimes(const StepSeries& series, std::size_t most, Page& page) {
-  Json numbers = Json::array();
-  Json durations = Json::array();
-  Json starts = Json::array();
-  Json kinds = Json::array();
-  for (const std::size_t i :
-       internal::analysis::Peaks(series.steps, most, &StepTime::duration_ns)) {
-    const StepTime& step = series.steps[i];
-    const bool slow = step.duration_ns > series.slow_limit_ns;
-    numbers.push_back(step.number);
-    durations.push_back(Micros(step.duration_ns));
-    starts.push_back(slow ? Json(Micros(step.start_ns)) : Json(0));  // which finds its explanation
-    kinds.push_back(i < series.warm_up_steps ? "w" : (slow ? "s" : "u"));
-  }
-  page.NoteShown(numbers.size(), series.steps.size(),
+void AddStepTimes(const StepSeries& series, std::size_t most, Page& page) {
+  JsonDocument& out = page.data();
+  const std::vector<StepTime>& steps = series.steps;
+  const std::vector<std::size_t> kept =
+      internal::analysis::Peaks(steps, most, &StepTime::duration_ns);
+  const auto is_slow = [&](std::size_t i) { return steps[i].duration_ns > series.slow_limit_ns; };
+  out.Key("numbers").Array(kept, [&](std::size_t i) { out.Value(steps[i].number); });
+  out.Key("durations_us").Array(kept, [&](std::size_t i) {
+    out.Value(Micros(steps[i].duration_ns));
+  });
+  // The page needs a start only to find a slow step's explanation.
+  out.Key("starts_us").Array(kept, [&](std::size_t i) {
+    out.Value(is_slow(i) ? JsonValue(Micros(steps[i].start_ns)) : JsonValue(0));
+  });
+  out.Key("kinds").Array(kept, [&](std::size_t i) {
+    out.Value(i < series.warm_up_steps ? "w" : (is_slow(i) ? "s" : "u"));
+  });
+  page.NoteShown(kept.size(), steps.size(),
                  "steps of " + series.name + ": the slowest of each stretch");
-  return {
-      {"numbers", numbers}, {"durations_us", durations}, {"starts_us", starts}, {"kinds", kinds}};
 }
 
 void AddExplanation(const Explanation& explanation, Page& page) {
-  page["explain"] = internal::analysis::JsonOf(explanation, {.top = kMostSlowSteps});
+  JsonDocument& out = page.data();
+  out.Key("explain").Object(
+      [&] { internal::analysis::AddMembers(out, explanation, {.top = kMostSlowSteps}); });
   page.NoteShown(kMostSlowSteps, explanation.slow_steps.size(), "slow steps' causes: the worst");
   page.NoteShown(kMostSlowSteps, explanation.series.size(), "step names");
-  page["source_note"] = internal::analysis::SourceNote(explanation);
+  out.Add({{"source_note", internal::analysis::SourceNote(explanation)}});
   const std::span<const StepSeries> series =
       internal::analysis::Top(explanation.series, kMostSlowSteps);
-  for (const StepSeries& each : series)
-    page["step_times"].push_back(StepTimes(each, kMostSteps / series.size(), page));
-  for (const internal::analysis::BreakdownPart& part : internal::analysis::kBreakdownParts)
-    page["breakdown_parts"].push_back(
-        {{"key", part.key}, {"label", part.label}, {"adds_up", part.adds_up}});
+  out.Key("step_times").Array(series, [&](const StepSeries& each) {
+    out.Object([&] { AddStepTimes(each, kMostSteps / series.size(), page); });
+  });
+  out.Key("breakdown_parts")
+      .Objects(internal::analysis::kBreakdownParts, [](JsonDocument& item, const auto& part) {
+        item.Add({{"key", part.key}, {"label", part.label}, {"adds_up", part.adds_up}});
+      });
 }
 
 void AddReport(const Report& report, Page& page) {
-  page["report"] = internal::analysis::JsonOf(report, {.top = kMostRows});
-  Json& open = page["report"]["open"];
-  while (open.size() > kMostRows) open.erase(open.size() - 1);
-  page["report"].erase("tree");
+  JsonDocument& out = page.data();
+  out.Key("report").Object([&] {
+    internal::analysis::AddTotalsAndTables(out, report, {.top = kMostRows});
+    out.Key("open").Objects(internal::analysis::Top(report.open, kMostRows),
+                            internal::analysis::AddOpenRow);
+  });
   page.NoteShown(kMostRows, report.rows.size(), "rows of spans: the largest");
   page.NoteShown(kMostRows, report.layers.size(), "layers: the largest");
   page.NoteShown(kMostRows, report.devices.size(), "devices: the busiest");
@@ -113,57 +124,67 @@ void AddFlameGraph(const Trace& trace, Page& page) {
 
   StringTable names;
   std::vector<std::size_t> place(nodes.size());
-  Json frames = Json::array();
-  for (const std::size_t i : internal::analysis::Top(order, kMostFrames)) {
+  std::size_t written = 0;
+  JsonDocument& out = page.data();
+  const auto write_frame = [&](std::size_t i) {
     const internal::trace::CallNode& node = nodes[i];
     const std::string_view name = i == 0 ? "all threads" : all_names[node.name];
-    place[i] = frames.size();
-    frames.push_back({place[node.parent],
-                      names.Intern(internal::analysis::Shortened(name, kMostFrameNameBytes)),
-                      Micros(node.total_ns), Micros(node.self_ns), node.count});
-  }
-  page["flame"] = {{"names", Json::array()}, {"nodes", std::move(frames)}};
-  for (StringId id = 0; id < names.size(); ++id) page["flame"]["names"].push_back(names[id]);
+    place[i] = written++;
+    out.Values({place[node.parent],
+                names.Intern(internal::analysis::Shortened(name, kMostFrameNameBytes)),
+                Micros(node.total_ns), Micros(node.self_ns), node.count});
+  };
+  out.Key("flame").Object([&] {
+    out.Key("nodes").Array(internal::analysis::Top(order, kMostFrames), write_frame);
+    out.Key("names").Array(std::views::iota(StringId{0}, static_cast<StringId>(names.size())),
+                           [&](StringId id) { out.Value(names[id]); });
+  });
+}
+
+std::int64_t PeakBytes(const MemoryCurve& curve) {
+  return std::ranges::max(curve.points, {}, &MemoryCurve::Point::bytes).bytes;
+}
+
+// Of many points, it keeps the highest and the lowest of each stretch.
+void AddCurve(JsonDocument& out, const MemoryCurve& curve) {
+  using Point = MemoryCurve::Point;
+  std::vector<std::size_t> kept =
+      internal::analysis::Peaks(curve.points, kMostPointsEachCurve / 2, &Point::bytes);
+  std::ranges::copy(internal::analysis::Peaks(curve.points, kMostPointsEachCurve / 2,
+                                              [](Point p) { return -p.bytes; }),
+                    std::back_inserter(kept));
+  kept.push_back(curve.points.size() - 1);
+  std::ranges::sort(kept);
+  kept.erase(std::ranges::unique(kept).begin(), kept.end());
+  out.Add({{"name", curve.name}, {"peak_bytes", PeakBytes(curve)}});
+  out.Key("points").Array(kept, [&](std::size_t i) {
+    out.Values({Micros(curve.points[i].time_ns), curve.points[i].bytes});
+  });
 }
 
 void AddMemory(const Trace& trace, Page& page) {
-  using Point = internal::analysis::MemoryCurve::Point;
-  std::vector<Json> curves;
-  for (const internal::analysis::MemoryCurve& curve : internal::analysis::MemoryCurves(trace)) {
-    std::vector<std::size_t> kept =
-        internal::analysis::Peaks(curve.points, kMostPointsEachCurve / 2, &Point::bytes);
-    std::ranges::copy(internal::analysis::Peaks(curve.points, kMostPointsEachCurve / 2,
-                                                [](Point p) { return -p.bytes; }),
-                      std::back_inserter(kept));
-    kept.push_back(curve.points.size() - 1);
-    std::ranges::sort(kept);
-    kept.erase(std::ranges::unique(kept).begin(), kept.end());
-    Json& json = curves.emplace_back(
-        Json{{"name", curve.name},
-             {"peak_bytes", std::ranges::max(curve.points, {}, &Point::bytes).bytes}});
-    for (const std::size_t i : kept)
-      json["points"].push_back({Micros(curve.points[i].time_ns), curve.points[i].bytes});
-  }
-  std::ranges::stable_sort(curves, std::greater(), [](const Json& curve) {
-    return curve["peak_bytes"].get<std::int64_t>();
-  });
+  const std::vector<MemoryCurve> curves = internal::analysis::MemoryCurves(trace);
+  std::vector<std::pair<std::int64_t, std::size_t>> highest_first;
+  highest_first.reserve(curves.size());
+  for (std::size_t i = 0; i < curves.size(); ++i)
+    highest_first.emplace_back(PeakBytes(curves[i]), i);
+  std::ranges::stable_sort(highest_first, std::greater(),
+                           [](const auto& peak) { return peak.first; });
   page.NoteShown(kMostCurves, curves.size(), "memory curves: the highest");
-  curves.resize(std::min(curves.size(), kMostCurves));
-  page["memory"] = curves;
-  page["duration_us"] = Micros(trace.duration_ns);
+  page.data().Key("memory").Objects(
+      internal::analysis::Top(highest_first, kMostCurves),
+      [&](JsonDocument& item, const auto& peak) { AddCurve(item, curves[peak.second]); });
+  page.data().Add({{"duration_us", Micros(trace.duration_ns)}});
 }
 
 // Evenly spaced, so that the dots show the distribution.
-Json SampledSteps(const std::vector<RunTimes>& runs) {
-  constexpr std::size_t kMostDotsEachRun = 200;
-  Json side = Json::array();
-  for (const RunTimes& run : runs) {
-    Json& dots = side.emplace_back(Json::array());
+void WriteSampledSteps(JsonDocument& out, const std::vector<RunTimes>& runs) {
+  out.Array(runs, [&](const RunTimes& run) {
     const std::size_t count = std::min(run.steps_ns.size(), kMostDotsEachRun);
-    for (std::size_t i = 0; i < count; ++i)
-      dots.push_back(Micros(run.steps_ns[i * run.steps_ns.size() / count]));
-  }
-  return side;
+    out.Array(std::views::iota(std::size_t{0}, count), [&](std::size_t i) {
+      out.Value(Micros(run.steps_ns[i * run.steps_ns.size() / count]));
+    });
+  });
 }
 
 }  // namespace
@@ -180,16 +201,20 @@ std::string ToHtml(const Trace& trace, const Report& report, const Explanation& 
 
 std::string ToHtml(const Diff& diff, std::string_view title) {
   Page page(title);
-  page["diff"] = internal::analysis::JsonOf(diff, {.top = kMostRows});
+  JsonDocument& out = page.data();
+  out.Key("diff").Object([&] { internal::analysis::AddMembers(out, diff, {.top = kMostRows}); });
   page.NoteShown(kMostRows, diff.steps.size(), "step names");
   page.NoteShown(kMostRows, diff.changes.size(), "changes: those that explain most");
   page.NoteShown(kMostRows, diff.spans.size(), "span names: the largest");
   page.NoteShown(kMostRows, diff.appeared.size(), "spans that appeared: the largest");
   page.NoteShown(kMostRows, diff.vanished.size(), "spans that vanished: the largest");
-  page["run_times"] = {{"base", SampledSteps(diff.steps[0].base_runs)},
-                       {"new", SampledSteps(diff.steps[0].new_runs)}};
-  for (const SpanDiff& span : internal::analysis::Top(diff.changes, kMostRows))
-    page["remarks"].push_back(internal::analysis::Remarks(span));
+  out.Key("run_times").Object([&] {
+    WriteSampledSteps(out.Key("base"), diff.steps[0].base_runs);
+    WriteSampledSteps(out.Key("new"), diff.steps[0].new_runs);
+  });
+  out.Key("remarks").Array(
+      internal::analysis::Top(diff.changes, kMostRows),
+      [&](const SpanDiff& span) { out.Value(internal::analysis::Remarks(span)); });
   return std::move(page).ToHtml();
 }
 

@@ -2,30 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "analysis/fit_name.h"
-
 namespace stepscope::internal::analysis {
 namespace {
 
-void ShortenStrings(Json& data) {
-  constexpr std::size_t kMostBytes = 1000;
-  for (std::vector<Json*> pending = {&data}; !pending.empty();) {
-    Json& value = *pending.back();
-    pending.pop_back();
-    if (value.is_structured()) {
-      for (Json& part : value) pending.push_back(&part);
-    } else if (const auto* const text = value.get_ptr<const std::string*>();
-               text != nullptr && text->size() > kMostBytes) {
-      value = Shortened(*text, kMostBytes);
-    }
-  }
-}
-
 // Inside a script element only "<" can begin anything that ends it, and JSON has it only in
 // strings.
-std::string ScriptSafe(const Json& data) {
+std::string ScriptSafe(std::string_view json) {
   std::string safe;
-  for (const char c : data.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+  for (const char c : json) {
     if (c == '<') {
       safe += "\\u003c";
     } else {
@@ -37,14 +21,19 @@ std::string ScriptSafe(const Json& data) {
 
 }  // namespace
 
+Page::Page(std::string_view title)
+    : data_({.indented = false, .ascii = false, .most_string_bytes = 1000}) {
+  data_.Add({{"title", title}});
+}
+
 void Page::NoteShown(std::size_t shown, std::size_t all, std::string_view what) {
   if (shown < all)
-    data_["left_out"].push_back(fmt::format("This page shows {} of the {} {}.", shown, all, what));
+    left_out_.push_back(fmt::format("This page shows {} of the {} {}.", shown, all, what));
 }
 
 std::string Page::ToHtml() && {
-  ShortenStrings(data_);
-  const std::string data = ScriptSafe(data_);
+  data_.Add({{"left_out", left_out_}});
+  const std::string data = ScriptSafe(data_.Finish());
   std::string html;
   std::string_view rest = kPageHtml;
   using Blank = std::pair<std::string_view, std::string_view>;

@@ -20,18 +20,19 @@ extern const std::string_view kPageScript;
 /// The data that the page's script draws.
 class Page {
  public:
-  explicit Page(std::string_view title) : data_({{"title", title}, {"left_out", Json::array()}}) {}
+  explicit Page(std::string_view title);
 
-  Json& operator[](const char* key) { return data_[key]; }
+  /// Very long strings lose their ends in it.
+  JsonDocument& data() { return data_; }
 
   /// If `shown` is less than `all`, the page says so: "... shows 5 of the 9 <what>."
   void NoteShown(std::size_t shown, std::size_t all, std::string_view what);
 
-  /// Very long strings lose their ends.
   std::string ToHtml() &&;
 
  private:
-  Json data_;
+  JsonDocument data_;
+  std::vector<std::string> left_out_;
 };
 
 /// The place of the largest of each of `count` equal stretches, or every place if there are fewer.

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
+#include <new>
 #include <sstream>
 #include <string>
 
@@ -12,24 +12,6 @@ namespace stepscope::internal::cli {
 namespace {
 
 constexpr int kErrorStatus = 2;
-
-int ReportOutOfMemory() {
-  std::fputs("stepscope: error: out of memory\n", stderr);  // PrintError() would need some
-  return kErrorStatus;
-}
-
-// A destructor cannot pass an exception on, and that of a JSON value needs memory.
-void ReportOutOfMemoryInDestructors() {
-  static const std::terminate_handler usual = std::set_terminate([] {
-    try {
-      if (std::current_exception()) throw;
-    } catch (const std::bad_alloc&) {
-      std::_Exit(ReportOutOfMemory());
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the usual handler describes it
-    }
-    usual();
-  });
-}
 
 int Main(int argc, char** argv) {
   CLI::App app("stepscope: a profiler for ML runtimes and services", "stepscope");
@@ -68,11 +50,10 @@ int Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file size limit is then an error like a full disk
-  stepscope::internal::cli::ReportOutOfMemoryInDestructors();
   try {
     return stepscope::internal::cli::Main(argc, argv);
   } catch (const std::bad_alloc&) {
-    return stepscope::internal::cli::ReportOutOfMemory();
+    std::fputs("stepscope: error: out of memory\n", stderr);  // PrintError() would need some
   } catch (const std::exception& error) {
     stepscope::internal::cli::PrintError(error.what());
   }

@@ -5,78 +5,80 @@
 
 #include <fmt/core.h>
 
-#include "analysis/json.h"
 #include "base/readable.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/interruption.h"
 #include "cli/runtime/serving.h"
 #include "cli/terminal.h"
+#include "exporters/json_document.h"
 
 namespace stepscope::internal::cli {
 namespace {
 
 using Figures = MonitorFigures;
-using analysis::Json;
 using base::Micros;
+using exporters::JsonDocument;
 
-void AddTimes(const Figures::Steps& steps, Json& json) {
-  json["mean_us"] = Micros(steps.mean_ns);
-  json["p50_us"] = Micros(steps.p50_ns);
-  json["p99_us"] = Micros(steps.p99_ns);
-  json["min_us"] = Micros(steps.min_ns);
-  json["max_us"] = Micros(steps.max_ns);
+void AddTimes(JsonDocument& out, const Figures::Steps& steps) {
+  out.Add({{"mean_us", Micros(steps.mean_ns)},
+           {"p50_us", Micros(steps.p50_ns)},
+           {"p99_us", Micros(steps.p99_ns)},
+           {"min_us", Micros(steps.min_ns)},
+           {"max_us", Micros(steps.max_ns)}});
 }
 
-// Each row's name, and then what `add(row, item)` puts in.
-Json NamedRows(const auto& rows, const auto& add) {
-  return analysis::JsonList(rows, [&](const auto& row) {
-    Json item = {{"name", row.name}};
-    add(row, item);
-    return item;
+void AddTables(JsonDocument& out, const Figures& figures) {
+  // Each row has its name, and then what add(row) adds.
+  const auto add_table = [&](std::string_view key, const auto& rows, const auto& add) {
+    out.Key(key).Objects(rows, [&](JsonDocument& item, const auto& row) {
+      item.Add({{"name", row.name}});
+      add(row);
+    });
+  };
+  add_table("steps_by_name", figures.steps_by_name, [&](const Figures::Steps& row) {
+    out.Add({{"steps", row.count}});
+    AddTimes(out, row);
+  });
+  add_table("devices", figures.devices, [&](const Figures::Device& row) {
+    out.Add({{"model", row.model},
+             {"busy_us", Micros(row.busy_ns)},
+             {"utilization", Micros(row.busy_ns) / Micros(figures.window_ns)}});
+  });
+  add_table("spans", figures.spans, [&](const Figures::Spans& row) {
+    out.Add({{"count", row.count},
+             {"total_us", Micros(row.total_ns)},
+             {"self_us", Micros(row.self_ns)}});
+  });
+  add_table("counters", figures.counters, [&](const Figures::Counter& row) {
+    out.Add({{"per_second", row.per_second}, {"total", row.total}});
+  });
+  add_table("gauges", figures.gauges, [&](const Figures::Gauge& row) {
+    out.Add({{"value", row.is_text ? exporters::JsonValue(row.text) : row.number}});
+  });
+  add_table("samplers", figures.samplers, [&](const Figures::Sampler& row) {
+    out.Add({{"count", row.count}, {"p50", row.p50}, {"p90", row.p90}, {"p99", row.p99}});
   });
 }
 
-Json FiguresJson(const Figures& figures) {
-  Json json = {{"host", figures.host},
-               {"program", figures.program},
-               {"pid", figures.pid},
-               {"end_unix_us", figures.end_unix_ns / 1000},
-               {"window_us", Micros(figures.window_ns)},
-               {"idle", figures.idle()},
-               {"steps", figures.steps.count},
-               {"open_steps", figures.open_steps},
-               {"steps_per_second", figures.steps_per_second()}};
-  AddTimes(figures.steps, json);
-  json["cpu_cores"] = figures.cpu_cores;
-  json["resident_bytes"] = figures.resident_bytes;
-  json["threads"] = figures.threads;
-  json["warnings"] = figures.warnings;
-  json["steps_by_name"] =
-      NamedRows(figures.steps_by_name, [](const Figures::Steps& row, Json& item) {
-        item["steps"] = row.count;
-        AddTimes(row, item);
-      });
-  json["devices"] = NamedRows(figures.devices, [&](const Figures::Device& row, Json& item) {
-    item.update({{"model", row.model},
-                 {"busy_us", Micros(row.busy_ns)},
-                 {"utilization", Micros(row.busy_ns) / Micros(figures.window_ns)}});
-  });
-  json["spans"] = NamedRows(figures.spans, [](const Figures::Spans& row, Json& item) {
-    item.update({{"count", row.count},
-                 {"total_us", Micros(row.total_ns)},
-                 {"self_us", Micros(row.self_ns)}});
-  });
-  json["counters"] = NamedRows(figures.counters, [](const Figures::Counter& row, Json& item) {
-    item.update({{"per_second", row.per_second}, {"total", row.total}});
-  });
-  json["gauges"] = NamedRows(figures.gauges, [](const Figures::Gauge& row, Json& item) {
-    item["value"] = row.is_text ? Json(row.text) : Json(row.number);
-  });
-  json["samplers"] = NamedRows(figures.samplers, [](const Figures::Sampler& row, Json& item) {
-    item.update({{"count", row.count}, {"p50", row.p50}, {"p90", row.p90}, {"p99", row.p99}});
-  });
-  return json;
+std::string FiguresJson(const Figures& figures, const JsonDocument::Style& style) {
+  JsonDocument out(style);
+  out.Add({{"host", figures.host},
+           {"program", figures.program},
+           {"pid", figures.pid},
+           {"end_unix_us", figures.end_unix_ns / 1000},
+           {"window_us", Micros(figures.window_ns)},
+           {"idle", figures.idle()},
+           {"steps", figures.steps.count},
+           {"open_steps", figures.open_steps},
+           {"steps_per_second", figures.steps_per_second()}});
+  AddTimes(out, figures.steps);
+  out.Add({{"cpu_cores", figures.cpu_cores},
+           {"resident_bytes", figures.resident_bytes},
+           {"threads", figures.threads},
+           {"warnings", figures.warnings}});
+  AddTables(out, figures);
+  return out.Finish();
 }
 
 // Bars from zero to the highest value. A blank stands for no step.
@@ -135,7 +137,7 @@ void Watch(const Client& client, const MonitorOptions& options) {
        ++shown) {
     const Figures figures = client.Monitor(options.duration, options.level);
     if (options.format == OutputFormat::kJson) {
-      PrintResult(analysis::Printed(FiguresJson(figures), analysis::kOneLine));
+      PrintResult(FiguresJson(figures, {.indented = false}));
       continue;
     }
     std::string text = ToText(figures, true);
@@ -152,9 +154,8 @@ void Monitor(const MonitorOptions& options) {
   const Client client(options.address, connection);
   if (!options.watch) {
     const Figures figures = client.Monitor(options.duration, options.level);
-    return PrintResult(options.format == OutputFormat::kJson
-                           ? analysis::Printed(FiguresJson(figures))
-                           : ToText(figures));
+    return PrintResult(options.format == OutputFormat::kJson ? FiguresJson(figures, {})
+                                                             : ToText(figures));
   }
   CatchInterruptions();
   try {

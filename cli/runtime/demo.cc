@@ -11,8 +11,8 @@
 
 #include <fmt/core.h>
 
+#include "analysis/json.h"
 #include "base/readable.h"
-#include "base/text.h"
 #include "cli/interruption.h"
 #include "cli/runtime/commands.h"
 #include "cli/runtime/demo_model.h"
@@ -128,18 +128,21 @@ class Trainer {
   }
 
   // What the training did, for the top of the output.
-  void Describe(const std::string& logdir, ReportAdditions& additions) const {
-    const bool has_saved = !logdir.empty() && next_step_ >= kStepsPerCheckpoint;
-    additions.before = terminal::Wrapped(
+  [[nodiscard]] std::string Describe() const {
+    return terminal::Wrapped(
         fmt::format("Trained a small CNN for {}. Its loss went from {:.2f} to {:.2f}, and its "
                     "accuracy is {:.0f}%.",
                     base::Counted(static_cast<std::uint64_t>(next_step_), "step"), first_loss_,
                     recent_loss_, 100 * recent_accuracy_),
         OutputWidth());
-    additions.json["training"] =
-        fmt::format(R"({{"first_loss": {}, "last_loss": {}, "accuracy": {}, "checkpoint": {}}})",
-                    first_loss_, recent_loss_, recent_accuracy_,
-                    has_saved ? base::ToJsonString(CheckpointIn(logdir)) : "null");
+  }
+
+  void AddResults(exporters::JsonDocument& out, const std::string& logdir) const {
+    const bool has_saved = !logdir.empty() && next_step_ >= kStepsPerCheckpoint;
+    out.Add({{"first_loss", first_loss_},
+             {"last_loss", recent_loss_},
+             {"accuracy", recent_accuracy_},
+             {"checkpoint", has_saved ? std::optional(CheckpointIn(logdir)) : std::nullopt}});
   }
 
  private:
@@ -182,10 +185,13 @@ void Present(const Trace& trace, const Trainer& trainer, const TraceOutputs& out
   constexpr std::size_t kSlowStepsShown = 3;
   const Explanation explanation = Explain(trace);
   ReportAdditions additions;
-  trainer.Describe(outputs.logdir, additions);
+  additions.before = trainer.Describe();
   additions.after = "What `stepscope explain` says of it:\n\n" +
                     ToText(explanation, {.top = kSlowStepsShown, .width = OutputWidth()}) + "\n";
-  additions.json["explain"] = ToJson(explanation);
+  additions.json = [&](exporters::JsonDocument& out) {
+    out.Key("explain").Object([&] { analysis::AddMembers(out, explanation, {}); });
+    out.Key("training").Object([&] { trainer.AddResults(out, outputs.logdir); });
+  };
   if (!outputs.logdir.empty()) {
     additions.html_path = std::filesystem::path(outputs.logdir) / "report.html";
     additions.html = ToHtml(trace, MakeReport(trace), explanation, "stepscope demo");

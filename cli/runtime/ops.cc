@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "analysis/json.h"
 #include "cli/runtime/commands.h"
 #include "cli/terminal.h"
+#include "exporters/json_document.h"
 #include "stepscope/kernel.h"
 
 namespace stepscope::internal::cli {
@@ -58,20 +58,20 @@ std::string Details(const OpDef& op) {
   return text;
 }
 
-analysis::Json KernelJson(const KernelDef& kernel) {
-  return {{"device", "CPU"}, {"type_attr", kernel.type_attr}, {"types", TypeNames(kernel)}};
+void WriteKernel(exporters::JsonDocument& out, const KernelDef& kernel) {
+  out.Add({{"device", "CPU"}, {"type_attr", kernel.type_attr}, {"types", TypeNames(kernel)}});
 }
 
-analysis::Json OpJson(const OpDef* op) {
-  return {{"name", op->name},
-          {"summary", op->summary},
-          {"signature", SignatureOf(*op)},
-          {"kernels", analysis::JsonList(KernelsOf(op->name), KernelJson)}};
+void WriteOp(exporters::JsonDocument& out, const OpDef* op) {
+  out.Add({{"name", op->name}, {"summary", op->summary}, {"signature", SignatureOf(*op)}});
+  out.Key("kernels").Objects(KernelsOf(op->name), WriteKernel);
 }
 
 std::string AsJson(const std::vector<const OpDef*>& ops) {
-  return analysis::Printed(
-      {{"instruction_set", KernelInstructionSet()}, {"ops", analysis::JsonList(ops, OpJson)}});
+  exporters::JsonDocument out;
+  out.Add({{"instruction_set", KernelInstructionSet()}});
+  out.Key("ops").Objects(ops, WriteOp);
+  return out.Finish();
 }
 
 }  // namespace

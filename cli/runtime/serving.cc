@@ -36,8 +36,8 @@ std::unique_ptr<Server> StartServing(const Serving& serving, OutputFormat format
   const std::string grpc = server->grpc_address();
   const std::string metrics = server->metrics_address();
   if (format == OutputFormat::kJson) {
-    PrintResult(
-        fmt::format("{{\"grpc_address\": \"{}\", \"metrics_address\": \"{}\"}}\n", grpc, metrics));
+    PrintResult(fmt::format("{{\"grpc_address\": {}, \"metrics_address\": {}}}\n",
+                            base::ToJsonString(grpc), base::ToJsonString(metrics)));
     return server;
   }
   std::string text;

@@ -50,11 +50,11 @@ SavedFile SavePage(const std::string& html, const std::string& path) {
   return {path, fmt::format("Browser      open {}", ShellQuoted(path))};
 }
 
-using analysis::Json;
+using exporters::JsonDocument;
 
 // Saves the trace, and prints `json` or `text` with the files added.
-void SaveAndPrint(const Trace& trace, const TraceOutputs& outputs, Json json, std::string text,
-                  const std::vector<HostXSpace>& hosts = {},
+void SaveAndPrint(const Trace& trace, const TraceOutputs& outputs, JsonDocument& json,
+                  std::string text, const std::vector<HostXSpace>& hosts = {},
                   const ReportAdditions& additions = {}) {
   std::vector<SavedFile> saved;
   std::vector<Error> failures;
@@ -70,15 +70,12 @@ void SaveAndPrint(const Trace& trace, const TraceOutputs& outputs, Json json, st
   attempt([&](const std::string& path) { return SavePage(additions.html, path); },
           additions.html_path);
 
-  json["files"] = Json::array();
+  json.Key("files").Array(saved, [&](const SavedFile& file) { json.Value(file.path); });
   if (!saved.empty()) text += "To open it:\n";
   if (saved.empty() && failures.empty())
     text += "To see the timeline, save it with -o trace.json or --logdir DIR.\n";
-  for (const SavedFile& file : saved) {
-    json["files"].push_back(file.path);
-    text += "  " + file.how_to_open + "\n";
-  }
-  PrintResult(outputs.format == OutputFormat::kJson ? analysis::Printed(json) : text);
+  for (const SavedFile& file : saved) text += "  " + file.how_to_open + "\n";
+  PrintResult(outputs.format == OutputFormat::kJson ? json.Finish() : text);
   if (failures.empty()) return;
   for (std::size_t i = 0; i + 1 < failures.size(); ++i) PrintError(failures[i].what());
   throw Error(failures.back());
@@ -90,11 +87,12 @@ void SaveWithReport(const Trace& trace, const TraceOutputs& outputs,
   if (outputs.format == OutputFormat::kJson) {
     for (const std::string& warning : report.warnings) PrintWarning(warning);
   }
-  Json json = Json::parse(ToJson(report));
-  for (const auto& [key, value] : additions.json) json[key] = Json::parse(value);
+  JsonDocument json;
+  analysis::AddMembers(json, report, {});
+  if (additions.json) additions.json(json);
   const std::string tables = ToText(report, {.top = outputs.top, .width = OutputWidth()});
-  SaveAndPrint(trace, outputs, std::move(json), additions.before + tables + "\n" + additions.after,
-               hosts, additions);
+  SaveAndPrint(trace, outputs, json, additions.before + tables + "\n" + additions.after, hosts,
+               additions);
 }
 
 }  // namespace
@@ -118,12 +116,15 @@ void SaveAndReport(const Trace& trace, const TraceOutputs& outputs,
 
 void SaveCaptured(const Trace& merged, const std::vector<HostXSpace>& hosts,
                   const std::vector<std::string>& failures, const TraceOutputs& outputs) {
-  SaveWithReport(merged, outputs, {.json = {{"failures", analysis::Printed(failures)}}}, hosts);
+  const auto add_failures = [&](JsonDocument& out) { out.Add({{"failures", failures}}); };
+  SaveWithReport(merged, outputs, {.json = add_failures}, hosts);
 }
 
 void SaveAndList(const Trace& trace, const TraceOutputs& outputs,
                  const std::vector<std::string>& notes) {
-  SaveAndPrint(trace, outputs, {{"warnings", trace.Warnings()}, {"notes", notes}}, "");
+  JsonDocument json;
+  json.Add({{"warnings", trace.Warnings()}, {"notes", notes}});
+  SaveAndPrint(trace, outputs, json, "");
 }
 
 }  // namespace stepscope::internal::cli

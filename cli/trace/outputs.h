@@ -1,10 +1,11 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "cli/commands.h"
+#include "exporters/json_document.h"
 #include "stepscope/export.h"
 #include "stepscope/trace.h"
 
@@ -20,8 +21,8 @@ void CheckOutputs(const TraceOutputs& outputs);
 struct ReportAdditions {
   std::string before{};  ///< Text that is safe for a terminal, as `after` is.
   std::string after{};
-  std::map<std::string, std::string> json{};  ///< Further keys, each with its value as JSON.
-  std::string html_path{};                    ///< Empty for none.
+  std::function<void(exporters::JsonDocument&)> json{};  ///< Adds further members, if it is set.
+  std::string html_path{};                               ///< Empty for none.
   std::string html{};
 };
 
