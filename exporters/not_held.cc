@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "exporters/pprof.h"
+#include "exporters/pprof_writer.h"
 #include "stepscope/export.h"
 #include "trace/call_tree.h"
 #include "trace/nesting.h"
