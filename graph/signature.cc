@@ -233,10 +233,9 @@ std::string Spell(const AttrDef& attr) {
   return text;
 }
 
-template <typename Item>
-std::string SpellAll(const std::vector<Item>& items) {
+std::string SpellAll(const std::vector<ArgDef>& args) {
   std::string text;
-  for (const Item& item : items) text += (text.empty() ? "" : ", ") + Spell(item);
+  for (const ArgDef& arg : args) text += (text.empty() ? "" : ", ") + Spell(arg);
   return text;
 }
 
@@ -252,10 +251,14 @@ OpDef internal::graph::ParseOp(const OpSpec& spec) {
   return op;
 }
 
-std::string SignatureOf(const OpDef& op) {
-  return fmt::format("{}{}({}) -> ({}){}{}", op.is_stateful ? "stateful " : "", op.name,
-                     SpellAll(op.inputs), SpellAll(op.outputs), op.attrs.empty() ? "" : " where ",
-                     SpellAll(op.attrs));
+std::string internal::graph::SpellSignature(const OpDef& op, std::string_view gap) {
+  std::string text = fmt::format("{}{}({}) -> ({})", op.is_stateful ? "stateful " : "", op.name,
+                                 SpellAll(op.inputs), SpellAll(op.outputs));
+  for (std::size_t i = 0; i < op.attrs.size(); ++i)
+    text.append(i == 0 ? " where" : ",").append(gap).append(Spell(op.attrs[i]));
+  return text;
 }
+
+std::string SignatureOf(const OpDef& op) { return internal::graph::SpellSignature(op, " "); }
 
 }  // namespace stepscope

@@ -7,6 +7,7 @@
 #include "cli/runtime/commands.h"
 #include "cli/terminal.h"
 #include "exporters/json_document.h"
+#include "graph/signature.h"
 #include "stepscope/kernel.h"
 
 namespace stepscope::internal::cli {
@@ -44,12 +45,8 @@ std::string Listing() {
 }
 
 std::string Details(const OpDef& op) {
-  std::string text = fmt::format("{}\n\n{}\n\nKernels:\n", op.summary, SignatureOf(op));
-  std::size_t at = text.rfind(") where ");
-  for (const AttrDef& attr : op.attrs) {
-    at = text.find(" " + attr.name + ": ", at);
-    text.replace(at, 1, "\n  ");
-  }
+  std::string text =
+      fmt::format("{}\n\n{}\n\nKernels:\n", op.summary, graph::SpellSignature(op, "\n  "));
   for (const KernelDef& kernel : KernelsOf(op.name)) {
     text += kernel.type_attr.empty() ? "  CPU" : fmt::format("  CPU, for {} in", kernel.type_attr);
     for (const std::string& name : TypeNames(kernel)) text += " " + name;

@@ -216,9 +216,8 @@ bool DoesArithmetic(std::string_view op, std::optional<DType> type) {
       "HashTable* LookupTable* InitializeTable* Queue* FIFOQueue* ResourceGather* GatherNd "
       "MirrorPad Concat DepthToSpace SpaceToDepth ListDiff Unique* FakeParam Empty");
   static const auto array_ops = [] {
-    std::set<std::string_view> names;
-    for (const OpSpec& spec : ArrayOps())
-      names.insert(spec.signature.substr(0, spec.signature.find('(')));
+    std::set<std::string, std::less<>> names;
+    for (const OpSpec& spec : ArrayOps()) names.insert(ParseOp(spec).name);
     return names;
   }();
   constexpr auto kString = static_cast<DType>(7);

@@ -13,6 +13,7 @@
 #include "graph/nodes.h"
 #include "runtime/execution/flush_subnormals.h"
 #include "runtime/execution/metrics.h"
+#include "runtime/execution/node_error.h"
 #include "runtime/execution/run_stats.h"
 #include "stepscope/gradients.h"
 
@@ -250,13 +251,12 @@ void Operation::Rethrow() const {
   try {
     throw;
   } catch (const Error& error) {
-    // The name of a node in a function starts with that of its caller.
-    if (calls_functions_ && std::string_view(error.what()).starts_with("node '")) throw;
-    throw Error(error.code(), fmt::format("{}: {}", who, error.what()));
+    if (calls_functions_ && dynamic_cast<const NodeError*>(&error) != nullptr) throw;
+    throw NodeError(error.code(), who, error.what());
   } catch (const std::bad_alloc&) {
-    throw Error(ErrorCode::kResourceExhausted, who + ": out of memory");
+    throw NodeError(ErrorCode::kResourceExhausted, who, "out of memory");
   } catch (const std::exception& error) {
-    throw Error(ErrorCode::kUnknown, fmt::format("{}: {}", who, error.what()));
+    throw NodeError(ErrorCode::kUnknown, who, error.what());
   }
 }
 

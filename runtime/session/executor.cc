@@ -6,10 +6,10 @@
 #include <mutex>
 #include <utility>
 
-#include "base/errors.h"
 #include "base/invalid_argument.h"
 #include "graph/nodes.h"
 #include "runtime/execution/cancellation.h"
+#include "runtime/execution/node_error.h"
 #include "runtime/kernels/fusion.h"
 #include "stepscope/events.h"
 
@@ -167,8 +167,8 @@ class Run {
   void Compute(const Plan::Task& task, Workspace& workspace) {
     const CheckedNode& node = task.operation->node();
     for (const std::size_t slot : task.variable_reads) {
-      slots_[slot] = base::WithContext([&] { return DescribeReader(task, slot); },
-                                       [&] { return VariableOf(slots_[slot]).Read(); });
+      slots_[slot] = OnBehalfOfNode([&] { return DescribeReader(task, slot); },
+                                    [&] { return VariableOf(slots_[slot]).Read(); });
     }
     if (task.followers.empty()) {
       RunNode(*task.operation, task.first_slot, workspace, {});

@@ -5,10 +5,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/errors.h"
 #include "base/invalid_argument.h"
 #include "graph/limits.h"
 #include "graph/nodes.h"
+#include "runtime/execution/node_error.h"
 #include "stepscope/span.h"
 
 namespace stepscope::internal::runtime {
@@ -116,7 +116,7 @@ class Planner::Builder {
     order.RefuseCycles(*graph_);
 
     for (const std::size_t node : order.nodes) {
-      base::WithContext([&] { return DescribeAt(node); }, [&] { AddNode(node); });
+      OnBehalfOfNode([&] { return DescribeAt(node); }, [&] { AddNode(node); });
     }
     for (const graph::Endpoint& fetch : fetches) draft_.fetches.push_back(SourceOf(fetch));
     // A function's targets are all of its nodes, and not the user's choice.
@@ -163,7 +163,7 @@ class Planner::Builder {
     if (const auto op = planner_->site_.environment->FindSignature(node.op)) {
       // The node need not run, so it may have what we do not support.
       const Attrs known = graph::AttrsKnownTo(*op, node.attrs);
-      const CheckedNode checked = base::WithContext(
+      const CheckedNode checked = OnBehalfOfNode(
           [&] { return DescribeAt(feed.endpoint.first); },
           [&] { return graph::CheckNode(node.name, *op, known, node.inputs.size()); });
       CheckOutput(checked, feed.endpoint);
@@ -257,8 +257,8 @@ Operation& Planner::OperationAt(std::size_t index) {
 
 Operation& Planner::OperationFor(std::size_t node) {
   const std::scoped_lock lock(mutex_);
-  return base::WithContext([&] { return DescribeAt(node); },
-                           [&]() -> Operation& { return OperationAt(node); });
+  return OnBehalfOfNode([&] { return DescribeAt(node); },
+                        [&]() -> Operation& { return OperationAt(node); });
 }
 
 const Plan& Planner::PlanFor(const Subgraph& request) {
