@@ -33,7 +33,7 @@ stepscope_tests(core_tests
     profiler/flight_file_test.cc profiler/ring_test.cc profiler/recorder_test.cc profiler/step_test.cc
     profiler/triggers_test.cc monitoring/metrics_test.cc monitoring/sampler_test.cc
     exporters/chrome_json_test.cc exporters/export_test.cc exporters/xspace_test.cc
-    exporters/json_document_test.cc c_api/c_api_test.cc
+    exporters/json_document_test.cc exporters/pprof_writer_test.cc c_api/c_api_test.cc
   LINKS
     stepscope_base_objects stepscope_monitoring_objects stepscope_trace_objects
     stepscope_recording_objects stepscope_profiler_objects stepscope_exporters_objects stepscope_c_api_objects)

@@ -8,9 +8,9 @@
 #include <set>
 #include <utility>
 
+#include "base/encoding.h"
 #include "base/forks.h"
 #include "base/mutex.h"
-#include "base/encoding.h"
 #include "stepscope/events.h"
 
 namespace stepscope::internal::profiler::nvtx {
