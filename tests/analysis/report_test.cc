@@ -5,6 +5,7 @@
 #include <rapidcheck/gtest.h>
 #include <stepscope/report.h>
 
+#include "terminal/columns.h"
 #include "tests/support/errors.h"
 #include "tests/support/trace_builder.h"
 
@@ -173,7 +174,7 @@ RC_GTEST_PROP(Report, FitsTheWidthAndCannotActOnTheTerminal, (const std::vector<
   int lines = 0;
   for (std::string line; std::getline(text, line); ++lines) {
     RC_ASSERT(std::ranges::none_of(line, [](unsigned char c) { return c < ' '; }));
-    RC_ASSERT(std::ranges::count_if(line, [](unsigned char c) { return c >> 6U != 2; }) <= 80);
+    RC_ASSERT(internal::terminal::ColumnsOf(line) <= 80);
   }
   RC_ASSERT(lines == 4);
 }
