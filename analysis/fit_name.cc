@@ -82,6 +82,7 @@ std::string Shortened(std::string_view text, std::size_t most_bytes) {
 std::string FitName(std::string_view name, std::size_t columns) {
   std::string text = Simplified(name, columns);
   std::vector<terminal::Grapheme> graphemes;
+  graphemes.reserve(std::min(text.size(), columns));
   std::size_t needed = 0;
   for (std::string_view rest = text; !rest.empty();
        rest.remove_prefix(graphemes.back().text.size()))

@@ -1,6 +1,8 @@
 #include "exporters/pprof_writer.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
 #include "base/text.h"
@@ -12,11 +14,12 @@ namespace {
 namespace pprof = proto::pprof;
 
 // The id of a pair of numbers, counting from 1, and whether the pair is new.
-std::pair<std::uint32_t, bool> IdOfPair(std::unordered_map<std::uint64_t, std::uint32_t>& ids,
-                                        std::uint64_t first, std::uint32_t second) {
-  const auto [entry, is_new] =
-      ids.try_emplace((first << 32U) | second, static_cast<std::uint32_t>(ids.size() + 1));
-  return {entry->second, is_new};
+std::pair<std::uint32_t, bool> IdOfPair(StringTable& ids, std::uint32_t first,
+                                        std::uint32_t second) {
+  const auto key = std::bit_cast<std::array<char, 8>>(std::array{first, second});
+  const std::size_t next = ids.size();
+  const StringId id = ids.Intern({key.data(), key.size()});
+  return {id, id == next};
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "base/gzip_sink.h"
@@ -65,8 +64,8 @@ class STEPSCOPE_API PprofWriter {
   std::string folded_name_;
   std::uint32_t folded_location_ = 0;  // 0 until a sample needs it
   StringTable strings_;
-  std::unordered_map<std::uint64_t, std::uint32_t> functions_;  // by name and file
-  std::unordered_map<std::uint64_t, std::uint32_t> locations_;  // by function and line
+  StringTable functions_;  // by name and file
+  StringTable locations_;  // by function and line
   std::vector<Stack> stacks_{Stack{}};
 };
 

@@ -14,9 +14,7 @@ std::string PaddingFor(std::string_view text, std::size_t columns) {
   return padding;
 }
 
-}  // namespace
-
-Grapheme FirstGrapheme(std::string_view text) {
+Grapheme DecodeGrapheme(std::string_view text) {
   constexpr utf8proc_int32_t kShowAsEmoji = 0xFE0F;  // it makes the symbol before it wide
   constexpr int kWide = 2;
   std::size_t end = 0;
@@ -35,6 +33,16 @@ Grapheme FirstGrapheme(std::string_view text) {
     end += static_cast<std::size_t>(length);
   }
   return {.text = text.substr(0, end), .columns = static_cast<std::size_t>(columns)};
+}
+
+}  // namespace
+
+Grapheme FirstGrapheme(std::string_view text) {
+  // Nearly all names are ASCII, and a table of many rows takes twice as long if they are decoded.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
+  if (!text.empty() && is_plain(text[0]) && (text.size() == 1 || is_plain(text[1])))
+    return {.text = text.substr(0, 1), .columns = 1};
+  return DecodeGrapheme(text);
 }
 
 std::size_t ColumnsOf(std::string_view text) {
