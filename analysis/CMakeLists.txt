@@ -11,6 +11,7 @@ stepscope_folder(analysis
     report/csv.cc report/json.cc report/layers.cc report/report.cc report/sections.cc
     report/selection.cc report/text.cc
     steps/contents.cc steps/repeating.cc steps/shared_names.cc steps/statistics.cc steps/steps.cc
+    steps/workers.cc
   SHARES
     json.h
   USES exporters importers terminal

@@ -50,7 +50,8 @@ endif()
 if(NOT STEPSCOPE_CORE_ONLY)
   stepscope_tests(library_tests
     SOURCES
-      analysis/diff_test.cc analysis/explain_test.cc analysis/report_test.cc
+      analysis/diff_test.cc analysis/explain_test.cc analysis/processes_test.cc
+      analysis/report_test.cc
       importers/chrome_json_test.cc importers/recognize_test.cc importers/round_trip_test.cc
       importers/saved_forms_test.cc terminal/columns_test.cc
     LINKS stepscope::analysis stepscope_terminal ZLIB::ZLIB)

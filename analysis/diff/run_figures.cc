@@ -221,6 +221,7 @@ void AddSeries(const Trace& trace, const Steps& steps, RunFigures& run) {
 }  // namespace internal::analysis
 
 MeasuredRun::MeasuredRun(const Trace& trace, std::string label, std::string_view step_name) {
+  trace.Validate();
   const internal::analysis::Steps steps = internal::analysis::FindSteps(trace, step_name);
   internal::analysis::RunFigures run{.label = std::move(label),
                                      .source = steps.source,

@@ -177,7 +177,7 @@ class SpanComparer {
   }
 
   // Larger for what does more to move the step the way that it went. An op follows its user's span.
-  [[nodiscard]] std::pair<double, bool> Rank(const SpanDiff& span) const {
+  [[nodiscard]] std::pair<double, bool> Importance(const SpanDiff& span) const {
     const double direction = step_.ratio < 1 ? -1 : 1;
     const double own = direction * explains_.at(span.name);
     return {span.within.empty() ? own : std::min(own, direction * explains_.at(span.within)),
@@ -190,10 +190,11 @@ class SpanComparer {
       if (span.total.tested) ranked.push_back(&span);
     }
     std::ranges::stable_sort(ranked, std::greater(),
-                             [&](const SpanDiff* span) { return Rank(*span); });
+                             [&](const SpanDiff* span) { return Importance(*span); });
     // If the step changed, what moved most is worth naming even where the runs are too few for it.
-    const bool name_the_first = step_.significant() && !ranked.empty() &&
-                                Rank(*ranked[0]).first > std::abs(step_.new_ns - step_.base_ns) / 4;
+    const bool name_the_first =
+        step_.significant() && !ranked.empty() &&
+        Importance(*ranked[0]).first > std::abs(step_.new_ns - step_.base_ns) / 4;
     const double least_ratio = 1 + options_->threshold;
     for (const SpanDiff* span : ranked) {
       const TimeChange& time = span->time();

@@ -24,8 +24,8 @@ void FindInputStalls(SeriesStudy& study, Explanation& explanation) {
   if (study.slow().size() < std::max<std::size_t>(steps / 8, 2)) return;
   std::vector<Window> slow_steps;
   for (const SeriesStudy::Slow& slow : study.slow()) {
-    for (const RankStep& share : study.job().RanksOf(slow.step)) {
-      if (share.rank == study.subject()) slow_steps.push_back(study.job().WindowOf(share));
+    for (const PeerStep& share : study.job().PeersOf(slow.step)) {
+      if (share.peer == study.subject()) slow_steps.push_back(study.job().WindowOf(share));
     }
   }
   const TimeUse use = study.TimeUseOf(study.subject(), slow_steps);

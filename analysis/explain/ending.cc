@@ -1,30 +1,27 @@
 #include <algorithm>
-#include <set>
+#include <tuple>
 
 #include "analysis/explain/findings.h"
 #include "analysis/figures.h"
 #include "analysis/report/sections.h"
-#include "trace/conventions.h"
 
 namespace stepscope::internal::analysis {
 namespace {
 
-// Of processes that were merged, only one that took steps or was inside a span matters: a pool ends
-// its idle workers by killing them.
-bool Ended(const Trace& trace, std::string_view how) {
-  std::set<std::string> labels = {""};
-  for (const Trace::Track& track : trace.tracks) {
-    const auto matters = [](const Trace::Span& span) {
-      return span.unfinished || span.role == Trace::Role::kStep;
-    };
-    const std::string process = trace.NameOf(trace.processes[track.process]);
-    if (std::ranges::any_of(track.spans, matters))
-      labels.insert(process.substr(0, process.find(": ")) + ": ");
-  }
-  return std::ranges::any_of(trace.metadata, [&](const auto& entry) {
-    return entry.second == how && entry.first.ends_with(trace::kEndingKey) &&
-           labels.contains(entry.first.substr(0, entry.first.size() - trace::kEndingKey.size()));
-  });
+// Whether a process that matters ended in this way. In a merged trace, only one that took steps or
+// was inside a span matters, because a pool ends its idle processes by killing them.
+bool Ended(const Trace& trace, Trace::Ending how) {
+  const auto is_unmerged = [&](const Trace::Process& process) {
+    return process.ending == how && process.origin == 0;
+  };
+  const auto shows_work = [](const Trace::Span& span) {
+    return span.unfinished || span.role == Trace::Role::kStep;
+  };
+  return std::ranges::any_of(trace.processes, is_unmerged) ||
+         std::ranges::any_of(trace.tracks, [&](const Trace::Track& track) {
+           return trace.processes[track.process].ending == how &&
+                  std::ranges::any_of(track.spans, shows_work);
+         });
 }
 
 // The innermost open span on a step's thread.
@@ -39,7 +36,7 @@ const Trace::Span& Innermost(const Trace& trace, const Window& step) {
 }  // namespace
 
 void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation) {
-  explanation.died = Ended(trace, "died");
+  explanation.died = Ended(trace, Trace::Ending::kDied);
   const Window* longest = nullptr;
   const Series* its_series = nullptr;
   for (const Series& series : steps.series) {
@@ -78,7 +75,7 @@ void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation
                      .message = "The trace ends" + where +
                                 ". If the job hangs, look at what its threads were inside."});
   }
-  if (explanation.died || hangs || Ended(trace, "running"))
+  if (explanation.died || hangs || Ended(trace, Trace::Ending::kRunning))
     explanation.open = OpenRows(trace, Selection(trace, {}));
 }
 

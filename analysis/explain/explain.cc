@@ -50,6 +50,7 @@ bool Explanation::healthy() const {
 }
 
 Explanation Explain(const Trace& trace, const ExplainOptions& options) {
+  trace.Validate();
   if (options.slow_factor != 0 &&
       (!std::isfinite(options.slow_factor) || options.slow_factor <= 1)) {
     throw internal::base::InvalidArgument(

@@ -25,8 +25,8 @@ struct WorkerTimes {
 std::vector<WorkerTimes> MeasureWorkers(const ContentsReader& reader, const Steps& steps);
 
 /// One rank's share in a step.
-struct RankStep {
-  std::size_t rank = 0;   ///< An index into Series::workers.
+struct PeerStep {
+  std::size_t peer = 0;   ///< An index into Series::workers.
   std::size_t index = 0;  ///< Into that one's steps.
   std::int64_t duration_ns = 0;
   std::int64_t waiting_ns = 0;  ///< For the other ranks.
@@ -34,7 +34,7 @@ struct RankStep {
 
 /// A rank that came late, and how much longer than it the others waited.
 struct Lateness {
-  RankStep late;
+  PeerStep late;
   std::int64_t by_ns = 0;
 };
 
@@ -52,12 +52,12 @@ class Job {
   /// Of each step, on the rank that took longest.
   [[nodiscard]] const std::vector<std::int64_t>& durations_ns() const { return durations_ns_; }
 
-  [[nodiscard]] std::span<const RankStep> RanksOf(std::size_t step) const {
+  [[nodiscard]] std::span<const PeerStep> PeersOf(std::size_t step) const {
     return std::span(shares_).subspan(firsts_[step], firsts_[step + 1] - firsts_[step]);
   }
-  [[nodiscard]] const RankStep& Longest(std::size_t step) const;
-  [[nodiscard]] const Window& WindowOf(const RankStep& share) const {
-    return series_->workers[share.rank].steps[share.index];
+  [[nodiscard]] const PeerStep& Longest(std::size_t step) const;
+  [[nodiscard]] const Window& WindowOf(const PeerStep& share) const {
+    return series_->workers[share.peer].steps[share.index];
   }
 
   /// The rank that the others waited for in one step, beyond what they usually do.
@@ -67,7 +67,7 @@ class Job {
   [[nodiscard]] std::vector<Lateness> AlwaysLate() const;
 
   /// The rank in the middle, by how long it usually waits.
-  [[nodiscard]] std::size_t OrdinaryRank() const;
+  [[nodiscard]] std::size_t MedianPeer() const;
 
   /// Whether lateness is told from waits, and not only from the ranks' own step times.
   [[nodiscard]] bool shows_waits() const { return shows_waits_; }
@@ -77,13 +77,13 @@ class Job {
   [[nodiscard]] bool KeepTime() const;
   void MeasureWaiting(ContentsReader& reader, std::vector<WorkerTimes>& times, bool communicates);
   [[nodiscard]] std::optional<StringId> GuessWait(ContentsReader& reader) const;
-  [[nodiscard]] std::int64_t SlackOf(const RankStep& share) const;
+  [[nodiscard]] std::int64_t SlackOf(const PeerStep& share) const;
 
   const Series* series_;
-  std::vector<RankStep> shares_;
+  std::vector<PeerStep> shares_;
   std::vector<std::size_t> firsts_;  // of each step's shares, and their end
   std::vector<std::int64_t> durations_ns_;
-  std::vector<std::int64_t> usual_slack_ns_;  // by rank
+  std::vector<std::int64_t> usual_slack_ns_;  // by peer
   bool in_lockstep_ = false;
   bool shows_waits_ = false;
 };

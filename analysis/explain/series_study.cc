@@ -20,8 +20,8 @@ SeriesStudy::SeriesStudy(ContentsReader& reader, const Steps& steps, const Serie
   Summarize(slow_factor);
   for (std::size_t step = 0; step < job_.size(); ++step) {
     if (job_.durations_ns()[step] > summary_.slow_limit_ns) continue;
-    for (const RankStep& share : job_.RanksOf(step))
-      usual_steps_[share.rank].push_back(job_.WindowOf(share));
+    for (const PeerStep& share : job_.PeersOf(step))
+      usual_steps_[share.peer].push_back(job_.WindowOf(share));
   }
   for (std::size_t step = 0; step < job_.size(); ++step) {
     if (job_.durations_ns()[step] > summary_.slow_limit_ns) slow_.push_back(Study(step));
@@ -96,86 +96,85 @@ SeriesStudy::Slow SeriesStudy::Study(std::size_t step) {
   told.excess_ns = time.duration_ns - summary_.typical_ns;
   if (slow.lateness && slow.lateness->by_ns < told.excess_ns / 2) slow.lateness.reset();
 
-  const RankStep* share = slow.lateness ? &slow.lateness->late : &job_.Longest(step);
+  const PeerStep* share = slow.lateness ? &slow.lateness->late : &job_.Longest(step);
   if (slow.lateness && job_.shows_waits()) {
     told.notes.push_back(fmt::format("The other ranks waited {} longer than usual for {}.",
                                      base::Time(slow.lateness->by_ns),
-                                     WorkerOf(share->rank).label));
+                                     WorkerOf(share->peer).label));
   }
   AddCauses(*share, told);
   if (told.causes.empty()) {  // it was late from an earlier step
     share = &job_.Longest(step);
     AddCauses(*share, told);
   }
-  if (job_.in_lockstep()) {
-    told.rank = WorkerOf(share->rank).rank;
-  } else if (series_->workers.size() > 1) {
-    told.notes.push_back("It ran in " + WorkerOf(share->rank).label + ".");
-  }
+  const Worker& worker = WorkerOf(share->peer);
+  if (job_.in_lockstep() || worker.auxiliary) told.rank = worker.rank;
+  if (!job_.in_lockstep() && series_->workers.size() > 1)
+    told.notes.push_back("It ran in " + worker.label + ".");
   return slow;
 }
 
 // A rank that holds up the others may have lost the time before its own step began.
-void SeriesStudy::AddCauses(const RankStep& share, SlowStep& told) {
-  Baseline& typical = TypicalStep(share.rank);
+void SeriesStudy::AddCauses(const PeerStep& share, SlowStep& told) {
+  Baseline& typical = TypicalStep(share.peer);
   const bool is_longest = share.duration_ns == told.duration_ns;
   std::int64_t excess_ns = share.duration_ns - typical.tree().duration_ns();
   if (is_longest || excess_ns >= told.excess_ns / 2) {
     if (excess_ns <= 0) excess_ns = told.excess_ns;
-    const StepTree tree = TreeOf(share.rank, job_.WindowOf(share));
+    const StepTree tree = TreeOf(share.peer, job_.WindowOf(share));
     told.causes = typical.CausesOf(tree, excess_ns);
     if (auto usage = typical.UsageOf(tree, excess_ns)) told.notes.push_back(std::move(*usage));
     return;
   }
-  const std::optional<Window> gap = GapBefore(series_->workers[share.rank], share.index);
+  const std::optional<Window> gap = GapBefore(series_->workers[share.peer], share.index);
   if (!gap) return;
-  Baseline& typical_gap = TypicalGap(share.rank);
+  Baseline& typical_gap = TypicalGap(share.peer);
   excess_ns = gap->duration_ns() - typical_gap.tree().duration_ns();
   if (excess_ns < told.excess_ns / 2) return;
-  told.causes = typical_gap.CausesOf(TreeOf(share.rank, *gap), excess_ns);
+  told.causes = typical_gap.CausesOf(TreeOf(share.peer, *gap), excess_ns);
   told.notes.emplace_back("It lost that time before its step began.");
 }
 
-const Worker& SeriesStudy::WorkerOf(std::size_t rank) const {
-  return steps_->workers[series_->workers[rank].worker];
+const Worker& SeriesStudy::WorkerOf(std::size_t peer) const {
+  return steps_->workers[series_->workers[peer].worker];
 }
 
-Baseline& SeriesStudy::TypicalStep(std::size_t rank) {
-  if (const auto known = typical_steps_.find(rank); known != typical_steps_.end())
+Baseline& SeriesStudy::TypicalStep(std::size_t peer) {
+  if (const auto known = typical_steps_.find(peer); known != typical_steps_.end())
     return known->second;
   // One whose every step is slow is set beside one that has others.
-  std::size_t model = rank;
+  std::size_t model = peer;
   while (usual_steps_[model].empty()) model = (model + 1) % usual_steps_.size();
-  return typical_steps_.emplace(rank, TypicalOf(model, usual_steps_[model])).first->second;
+  return typical_steps_.emplace(peer, TypicalOf(model, usual_steps_[model])).first->second;
 }
 
-Baseline& SeriesStudy::TypicalGap(std::size_t rank) {
-  if (const auto known = typical_gaps_.find(rank); known != typical_gaps_.end())
+Baseline& SeriesStudy::TypicalGap(std::size_t peer) {
+  if (const auto known = typical_gaps_.find(peer); known != typical_gaps_.end())
     return known->second;
-  return typical_gaps_.emplace(rank, TypicalOf(rank, Gaps(rank))).first->second;
+  return typical_gaps_.emplace(peer, TypicalOf(peer, Gaps(peer))).first->second;
 }
 
-Baseline SeriesStudy::TypicalOf(std::size_t rank, std::span<const Window> windows) {
-  const WorkerSteps& owner = series_->workers[rank];
+Baseline SeriesStudy::TypicalOf(std::size_t peer, std::span<const Window> windows) {
+  const WorkerSteps& owner = series_->workers[peer];
   return {maker_, maker_.Typical(owner, Sample(maker_.reader(), owner, windows))};
 }
 
-StepTree SeriesStudy::TreeOf(std::size_t rank, const Window& window) {
-  return maker_.TreeOf(series_->workers[rank], window);
+StepTree SeriesStudy::TreeOf(std::size_t peer, const Window& window) {
+  return maker_.TreeOf(series_->workers[peer], window);
 }
 
-TimeUse SeriesStudy::TimeUseOf(std::size_t rank, std::span<const Window> windows) {
-  const WorkerSteps& owner = series_->workers[rank];
+TimeUse SeriesStudy::TimeUseOf(std::size_t peer, std::span<const Window> windows) {
+  const WorkerSteps& owner = series_->workers[peer];
   return MeasureTimeUse(maker_.reader(), owner, Sample(maker_.reader(), owner, windows),
-                        WorkerOf(rank).has_device);
+                        WorkerOf(peer).has_device);
 }
 
 // A gap that holds steps of another name is those steps' time.
-std::vector<Window> SeriesStudy::Gaps(std::size_t rank) const {
-  const std::vector<std::int64_t>& starts_ns = (*times_)[series_->workers[rank].worker].starts_ns;
+std::vector<Window> SeriesStudy::Gaps(std::size_t peer) const {
+  const std::vector<std::int64_t>& starts_ns = (*times_)[series_->workers[peer].worker].starts_ns;
   std::vector<Window> gaps;
-  for (std::size_t index = 0; index < series_->workers[rank].steps.size(); ++index) {
-    const std::optional<Window> gap = GapBefore(series_->workers[rank], index);
+  for (std::size_t index = 0; index < series_->workers[peer].steps.size(); ++index) {
+    const std::optional<Window> gap = GapBefore(series_->workers[peer], index);
     if (gap && *std::ranges::lower_bound(starts_ns, gap->start_ns) >= gap->end_ns)
       gaps.push_back(*gap);
   }
@@ -184,9 +183,9 @@ std::vector<Window> SeriesStudy::Gaps(std::size_t rank) const {
 
 std::int64_t SeriesStudy::CompilationIn(std::size_t step) const {
   std::int64_t longest_ns = 0;
-  for (const RankStep& share : job_.RanksOf(step)) {
+  for (const PeerStep& share : job_.PeersOf(step)) {
     const Window& window = job_.WindowOf(share);
-    trace::BusyTime& compilation = (*times_)[series_->workers[share.rank].worker].compilation;
+    trace::BusyTime& compilation = (*times_)[series_->workers[share.peer].worker].compilation;
     // A loop that lies inside something called "compile" does not compile again in each turn.
     const std::int64_t ns = compilation.NanosWithin(window.start_ns - 1, window.end_ns + 1);
     if (ns <= window.duration_ns() + 1) longest_ns = std::max(longest_ns, ns);

@@ -34,7 +34,7 @@ class SeriesStudy {
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] const Series& series() const { return *series_; }
   [[nodiscard]] const Trace& trace() const { return maker_.reader().trace(); }
-  [[nodiscard]] const Worker& WorkerOf(std::size_t rank) const;
+  [[nodiscard]] const Worker& WorkerOf(std::size_t peer) const;
 
   /// In order of time.
   [[nodiscard]] const std::vector<Slow>& warm_up() const { return warm_up_; }
@@ -44,22 +44,22 @@ class SeriesStudy {
 
   /// The rank whose time is broken down: the one that the others wait for, or else the first.
   [[nodiscard]] std::size_t subject() const {
-    return always_late_.empty() ? 0 : always_late_[0].late.rank;
+    return always_late_.empty() ? 0 : always_late_[0].late.peer;
   }
   [[nodiscard]] const TimeUse& in_step() const { return in_step_; }
   [[nodiscard]] const TimeUse& between_steps() const { return between_steps_; }
 
   /// A rank's typical step, and its typical gap between two.
-  Baseline& TypicalStep(std::size_t rank);
-  Baseline& TypicalGap(std::size_t rank);
+  Baseline& TypicalStep(std::size_t peer);
+  Baseline& TypicalGap(std::size_t peer);
 
   /// A baseline of any of a rank's windows.
-  Baseline TypicalOf(std::size_t rank, std::span<const Window> windows);
-  StepTree TreeOf(std::size_t rank, const Window& window);
-  TimeUse TimeUseOf(std::size_t rank, std::span<const Window> windows);
+  Baseline TypicalOf(std::size_t peer, std::span<const Window> windows);
+  StepTree TreeOf(std::size_t peer, const Window& window);
+  TimeUse TimeUseOf(std::size_t peer, std::span<const Window> windows);
 
   /// The time before each of a rank's steps but the first. There is none between concurrent ones.
-  [[nodiscard]] std::vector<Window> Gaps(std::size_t rank) const;
+  [[nodiscard]] std::vector<Window> Gaps(std::size_t peer) const;
 
   /// The time that one step of the job spent compiling, on the rank that spent most.
   [[nodiscard]] std::int64_t CompilationIn(std::size_t step) const;
@@ -68,7 +68,7 @@ class SeriesStudy {
   void Summarize(double slow_factor);
   void SetWarmUpApart();
   Slow Study(std::size_t step);
-  void AddCauses(const RankStep& share, SlowStep& told);
+  void AddCauses(const PeerStep& share, SlowStep& told);
 
   const Steps* steps_;
   const Series* series_;
@@ -76,7 +76,7 @@ class SeriesStudy {
   TreeMaker maker_;
   Job job_;
   StepSeries summary_;
-  std::vector<std::vector<Window>> usual_steps_;  // by rank
+  std::vector<std::vector<Window>> usual_steps_;  // by peer
   std::map<std::size_t, Baseline> typical_steps_;
   std::map<std::size_t, Baseline> typical_gaps_;
   std::vector<Slow> warm_up_;

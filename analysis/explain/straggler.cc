@@ -20,15 +20,15 @@ std::string OthersAsLate(const SeriesStudy& study) {
   std::vector<std::string> labels;
   for (const Lateness& other : others.first(std::min(others.size(), kShown)))
     labels.push_back(
-        fmt::format("{} ({})", study.WorkerOf(other.late.rank).label, base::Time(other.by_ns)));
+        fmt::format("{} ({})", study.WorkerOf(other.late.peer).label, base::Time(other.by_ns)));
   if (others.size() > kShown) labels.push_back(fmt::format("{} more", others.size() - kShown));
   return others.empty() ? "" : fmt::format("Also late: {}. ", fmt::join(labels, ", "));
 }
 
 std::string SteadyMessage(SeriesStudy& study, const Lateness& lateness) {
-  const std::size_t late = lateness.late.rank;
-  const std::size_t other = study.job().OrdinaryRank();
-  const auto gap_ns = [&](std::size_t rank) { return study.TypicalGap(rank).tree().duration_ns(); };
+  const std::size_t late = lateness.late.peer;
+  const std::size_t other = study.job().MedianPeer();
+  const auto gap_ns = [&](std::size_t peer) { return study.TypicalGap(peer).tree().duration_ns(); };
   const bool between = gap_ns(late) - gap_ns(other) > lateness.by_ns / 2;
   const auto typical = between ? &SeriesStudy::TypicalGap : &SeriesStudy::TypicalStep;
   const std::vector<Cause> causes =
@@ -54,28 +54,28 @@ void FindStraggler(SeriesStudy& study, Explanation& explanation) {
     std::uint64_t steps = 0;
     const SlowStep* worst = nullptr;
   };
-  std::map<std::size_t, Blame> by_rank;
+  std::map<std::size_t, Blame> by_peer;
   for (const SeriesStudy::Slow& slow : study.slow()) {
     if (!slow.lateness) continue;
-    Blame& blame = by_rank[slow.lateness->late.rank];
+    Blame& blame = by_peer[slow.lateness->late.peer];
     trace::AddSaturating(blame.late_ns, slow.lateness->by_ns);
     ++blame.steps;
     if (blame.worst == nullptr || slow.told.excess_ns > blame.worst->excess_ns)
       blame.worst = &slow.told;
   }
-  const auto report = [&](std::size_t rank, const std::string& message) {
-    if (!explanation.straggler_rank) explanation.straggler_rank = study.WorkerOf(rank).rank;
+  const auto report = [&](std::size_t peer, const std::string& message) {
+    if (!explanation.straggler_rank) explanation.straggler_rank = study.WorkerOf(peer).rank;
     AddFinding(study, "straggler", message, explanation);
   };
   if (!study.always_late().empty())
     report(study.subject(), SteadyMessage(study, study.always_late()[0]));
-  if (by_rank.empty()) return;
-  const auto& [rank, blame] = *std::ranges::max_element(
-      by_rank, {}, [](const auto& entry) { return entry.second.late_ns; });
-  report(rank,
+  if (by_peer.empty()) return;
+  const auto& [peer, blame] = *std::ranges::max_element(
+      by_peer, {}, [](const auto& entry) { return entry.second.late_ns; });
+  report(peer,
          fmt::format("The straggler is {}, in {} of {}: it held the others up for {} in all. "
                      "In step {} it was in {}. {}",
-                     study.WorkerOf(rank).label, blame.steps,
+                     study.WorkerOf(peer).label, blame.steps,
                      base::Counted(study.slow().size(), "slow step"), base::Time(blame.late_ns),
                      blame.worst->number, ListOf(blame.worst->causes), kAdvice));
 }

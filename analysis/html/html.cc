@@ -191,6 +191,7 @@ void WriteSampledSteps(JsonDocument& out, const std::vector<RunTimes>& runs) {
 
 std::string ToHtml(const Trace& trace, const Report& report, const Explanation& explanation,
                    std::string_view title) {
+  trace.Validate();
   Page page(title);
   AddExplanation(explanation, page);
   AddReport(report, page);

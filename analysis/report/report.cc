@@ -9,7 +9,6 @@
 #include "analysis/report/sections.h"
 #include "analysis/report/selection.h"
 #include "trace/busy_time.h"
-#include "trace/conventions.h"
 #include "trace/nesting.h"
 #include "trace/parts.h"
 #include "trace/percentiles.h"
@@ -120,11 +119,9 @@ class ReportMaker {
     report_.duration_ns = ExtentOfSpans(*trace_);
     report_.dropped = trace_->loss.dropped();
     report_.overwritten = trace_->loss.overwritten;
-    for (const auto& [key, value] : trace_->metadata) {
-      // Merging puts each input's name before its keys.
-      if (key == internal::trace::kTriggerKey ||
-          key.ends_with(": " + std::string(internal::trace::kTriggerKey)))
-        report_.triggers.push_back(value);
+    for (const Trace::Process& process : trace_->processes) {
+      if (process.trigger != 0 && process.device == Trace::Device::kHost)
+        report_.triggers.emplace_back(trace_->strings[process.trigger]);
     }
     report_.warnings = trace_->Warnings();
     for (std::size_t i = 0; i < trace_->tracks.size(); ++i) {
@@ -215,6 +212,7 @@ class ReportMaker {
 }  // namespace
 
 Report MakeReport(const Trace& trace, const ReportOptions& options) {
+  trace.Validate();
   return ReportMaker(trace, options).Make();
 }
 

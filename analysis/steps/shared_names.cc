@@ -19,6 +19,11 @@ std::size_t MainStepCount(const Steps& steps) {
   return count;
 }
 
+std::size_t MainWorkerCount(const Steps& steps) {
+  const std::ptrdiff_t count = std::ranges::count(steps.workers, false, &Worker::auxiliary);
+  return static_cast<std::size_t>(std::max<std::ptrdiff_t>(count, 1));
+}
+
 // Empty if there is no number in it.
 std::string WithoutNumbers(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
@@ -37,7 +42,7 @@ std::string WithoutNumbers(std::string_view name) {
 }  // namespace
 
 SharedNames::SharedNames(const Trace& trace, const Steps& steps)
-    : SharedNames(trace, MainStepCount(steps), std::max<std::size_t>(steps.workers.size(), 1)) {}
+    : SharedNames(trace, MainStepCount(steps), MainWorkerCount(steps)) {}
 
 SharedNames::SharedNames(const Trace& trace) : SharedNames(trace, kLeastNames, 1) {}
 

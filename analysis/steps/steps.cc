@@ -103,43 +103,13 @@ std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
   return found;
 }
 
-void AddTrack(const Trace& trace, std::uint32_t index, Worker& worker) {
-  const Trace::Track& track = trace.tracks[index];
-  if (track.derived || track.spans.empty()) return;
-  worker.tracks.push_back(index);
-  worker.has_device |= trace.processes[track.process].device != Trace::Device::kHost;
-}
-
-Worker NewWorker(const Trace& trace, const Trace::Process& process, std::int64_t place) {
-  return {.label = process.rank ? "rank " + std::to_string(*process.rank) : trace.NameOf(process),
-          .rank = process.rank.value_or(place),
-          .has_rank = process.rank.has_value(),
-          .tracks = {}};
-}
-
-// Gives the worker of each process that has steps. One that has none serves the worker of its host
-// and rank, unless there are several; or the only worker, as a loader's processes do.
-std::map<std::uint32_t, std::size_t> AssignWorkers(const Trace& trace,
-                                                   const std::vector<Found>& found,
-                                                   std::vector<Worker>& workers) {
-  std::map<std::uint32_t, std::size_t> by_process;
-  for (const Found& step : found) by_process.try_emplace(trace.tracks[step.window.track].process);
-  std::map<decltype(trace::GroupOf({})), std::optional<std::size_t>> by_group;
-  for (auto& [index, worker] : by_process) {
-    worker = workers.size();
-    workers.push_back(NewWorker(trace, trace.processes[index], std::ssize(workers)));
-    const auto [entry, added] =
-        by_group.try_emplace(trace::GroupOf(trace.processes[index]), worker);
-    if (!added) entry->second.reset();
+std::vector<Worker> WorkersOf(const Trace& trace, const std::vector<Found>& found) {
+  std::map<std::uint32_t, std::int64_t> step_ns_by_process;
+  for (const auto& [window, series] : found) {
+    trace::AddSaturating(step_ns_by_process[trace.tracks[window.track].process],
+                         window.duration_ns());
   }
-  for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
-    const std::uint32_t process = trace.tracks[track].process;
-    const auto own = by_process.find(process);
-    const std::optional<std::size_t> worker =
-        own != by_process.end() ? own->second : by_group[trace::GroupOf(trace.processes[process])];
-    if (worker || workers.size() == 1) AddTrack(trace, track, workers[worker.value_or(0)]);
-  }
-  return by_process;
+  return MakeWorkers(trace, step_ns_by_process);
 }
 
 bool AreConcurrent(const std::vector<Window>& steps) {
@@ -173,8 +143,9 @@ void RefuseDeepOverlap(const Trace& trace, const std::vector<Found>& found) {
 
 Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
   RefuseDeepOverlap(trace, found);
-  Steps steps{.source = source, .workers = {}, .series = {}};
-  const auto worker_of = AssignWorkers(trace, found, steps.workers);
+  Steps steps{.source = source, .workers = WorkersOf(trace, found), .series = {}};
+  std::vector<std::size_t> worker_of(trace.processes.size());
+  for (std::size_t i = 0; i < steps.workers.size(); ++i) worker_of[steps.workers[i].process] = i;
   std::ranges::stable_sort(found, {}, [](const Found& step) { return step.window.start_ns; });
 
   struct Draft {
@@ -184,15 +155,17 @@ Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
     std::size_t count = 0;
     std::size_t steps_inside = 0;
   };
-  std::map<std::string_view, Draft> drafts;
+  using Key = std::pair<bool, std::string_view>;  // whether its workers are auxiliary, and a name
+  std::map<Key, Draft> drafts;
   std::unordered_map<std::uint32_t, std::pair<std::int64_t, Draft*>> outermost;  // by track
   for (const auto& [window, name] : found) {
-    Draft& draft = drafts[name];
+    const std::size_t worker = worker_of[trace.tracks[window.track].process];
+    Draft& draft = drafts[{steps.workers[worker].auxiliary, name}];
     if (window.span != nullptr && window.span->unfinished) {
       draft.unfinished.push_back(window);
       continue;
     }
-    draft.by_worker[worker_of.at(trace.tracks[window.track].process)].push_back(window);
+    draft.by_worker[worker].push_back(window);
     trace::AddSaturating(draft.total_ns, window.duration_ns());
     ++draft.count;
     auto& [until_ns, outer] = outermost[window.track];
@@ -203,15 +176,19 @@ Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
     }
   }
 
-  // The most time first, but epochs after the steps that they hold.
-  std::vector<std::pair<std::string_view, Draft>> ordered(std::make_move_iterator(drafts.begin()),
-                                                          std::make_move_iterator(drafts.end()));
+  // The series with the most time comes first, except that epochs follow the steps that they hold,
+  // and auxiliary workers' series follow all others.
+  std::vector<std::pair<Key, Draft>> ordered(std::make_move_iterator(drafts.begin()),
+                                             std::make_move_iterator(drafts.end()));
   std::ranges::stable_sort(ordered, {}, [](const auto& entry) {
-    return std::pair(entry.second.steps_inside > entry.second.count, -entry.second.total_ns);
+    const auto& [key, draft] = entry;
+    return std::tuple(key.first, draft.steps_inside > draft.count, -draft.total_ns);
   });
-  for (auto& [name, draft] : ordered) {
+  for (auto& [key, draft] : ordered) {
+    const auto& [auxiliary, name] = key;
     Series& series = steps.series.emplace_back();
     series.name = name;
+    if (auxiliary && drafts.contains({false, name})) series.name += " (in other processes)";
     series.unfinished = std::move(draft.unfinished);
     for (auto& [worker, windows] : draft.by_worker) {
       const bool concurrent = AreConcurrent(windows);
@@ -238,8 +215,7 @@ Steps FindSteps(const Trace& trace, std::string_view step_name) {
 
 Steps WholeTrace(const Trace& trace) {
   Worker worker;
-  for (std::uint32_t track = 0; track < trace.tracks.size(); ++track)
-    AddTrack(trace, track, worker);
+  for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) worker.AddTrack(trace, track);
   if (worker.tracks.empty()) return {};
   Window whole{.start_ns = INT64_MAX};
   std::pair<bool, std::int64_t> busiest(false, -1);

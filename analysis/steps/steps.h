@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/steps/workers.h"
 #include "stepscope/step_source.h"
 #include "stepscope/trace.h"
 
@@ -24,25 +25,19 @@ struct Window {
   [[nodiscard]] std::int64_t duration_ns() const { return end_ns - start_ns; }
 };
 
-/// A process that takes steps, with the devices and other processes that serve it.
-struct Worker {
-  std::string label;
-  std::int64_t rank = 0;  ///< The trace's, or else its place.
-  bool has_rank = false;
-  bool has_device = false;
-  std::vector<std::uint32_t> tracks;  ///< None is derived or empty.
-};
-
 /// The finished steps of one name on one worker, by start.
 struct WorkerSteps {
-  std::size_t worker = 0;
+  std::size_t worker = 0;  ///< An index into Steps::workers.
   std::vector<Window> steps;
   bool concurrent = false;  ///< They overlap, as a server's requests do.
 };
 
+/// The steps of one name. Its workers are all auxiliary, or none is.
 struct Series {
-  std::string name;
-  std::vector<WorkerSteps> workers;  ///< None is empty.
+  std::string name;  ///< No other series has the same.
+
+  /// The workers that finished a step of this name. An index into this list is called a peer.
+  std::vector<WorkerSteps> workers;
   std::vector<Window> unfinished;
 };
 

@@ -575,7 +575,7 @@ TEST(Ending, ComesFirstForAProcessThatDiedOrHangs) {
   EXPECT_THAT(Message(Explain(job.Build()), "unfinished_step"),
               HasSubstr("train 10, which had been open for 30.0 ms"));
 
-  job.trace().metadata.emplace_back("ending", "died");
+  job.trace().processes[0].ending = Trace::Ending::kDied;
   const Explanation explanation = Explain(job.Build());
   EXPECT_THAT(Kinds(explanation), ElementsAre("died"));
   EXPECT_THAT(ToText(explanation), StartsWith(R"(The process died.

@@ -49,7 +49,7 @@ struct SlowStep {
   std::int64_t duration_ns = 0;
   std::int64_t excess_ns = 0;  ///< Over a typical step.
 
-  /// In a job of several ranks, the one that the causes are from.
+  /// In a job of several ranks, the Process::rank of the one that the causes are from.
   std::optional<std::int64_t> rank;
   std::vector<Cause> causes;       ///< Largest first.
   std::vector<std::string> notes;  ///< Who waited for whom; computing or waiting.
@@ -113,7 +113,8 @@ struct Explanation {
   [[nodiscard]] STEPSCOPE_API bool healthy() const;
 };
 
-/// Throws Error if no span has the name that the options give, or they are out of range.
+/// Throws Error if the trace is not valid, no span has the name that the options give, or they are
+/// out of range.
 STEPSCOPE_API Explanation Explain(const Trace& trace, const ExplainOptions& options = {});
 
 /// For a terminal. `view.top` limits the slow steps and the series.

@@ -1,0 +1,47 @@
+// A trace lists processes, but a job is made of ranks, and one rank may be several processes: a
+// training loop, its devices, and the children that load its data. This file decides which process
+// speaks for each rank, and whose threads and devices work for it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stepscope/trace.h"
+
+namespace stepscope::internal::analysis {
+
+/// A process that takes steps, with the devices and other processes that work for it.
+struct Worker {
+  std::string label;          ///< What a message calls it, such as "rank 3".
+  std::uint32_t process = 0;  ///< An index into Trace::processes.
+
+  /// The number that the output gives as its rank, which is Process::rank. Where no worker has
+  /// one, it is the worker's position among those that are not auxiliary. It is never an index.
+  std::optional<std::int64_t> rank;
+  bool states_rank = false;  ///< `rank` is the process's own, and not a position.
+  bool shares_rank = false;  ///< Another worker that is not auxiliary has the same rank.
+
+  /// It only assists the processes that run the job, as a data loader's child process or a launcher
+  /// does. Its steps are analysed apart from theirs, and it never counts as a rank.
+  bool auxiliary = false;
+
+  bool has_device = false;
+  std::vector<std::uint32_t> tracks;  ///< Indices into Trace::tracks. None is derived or empty.
+
+  /// Adds a track, unless it is derived or empty.
+  void AddTrack(const Trace& trace, std::uint32_t index);
+};
+
+/// Makes one worker for each key of `step_ns_by_process`, in their order. The keys are the indices
+/// of the processes that take steps, and each value is the time that the process spent in them.
+///
+/// In a trace of several ranks, exactly one worker of each rank is not auxiliary. A track belongs
+/// to at most two workers: an auxiliary one, and the one that this assists.
+std::vector<Worker> MakeWorkers(const Trace& trace,
+                                const std::map<std::uint32_t, std::int64_t>& step_ns_by_process);
+
+}  // namespace stepscope::internal::analysis
