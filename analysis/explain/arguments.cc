@@ -15,7 +15,9 @@
 namespace stepscope::internal::analysis {
 namespace {
 
+// These keep the description of a cause to a few lines.
 constexpr std::size_t kMostBytesQuoted = 80;
+constexpr std::size_t kMostArgumentsQuoted = 3;
 
 bool Matches(std::string_view key, const RE2& pattern) {
   return RE2::PartialMatch({key.data(), key.size()}, pattern);
@@ -26,7 +28,7 @@ bool IsShape(std::string_view key) {
   return Matches(key, shape);
 }
 
-// Labels and measurements, which are no input to the span.
+// Tells whether a key names a label or a measurement, which is no input to the span.
 bool IsIncidental(std::string_view key) {
   static const RE2 incidental(
       "(?i)(^|[ _])(ids?|idx|index|addr|address|correlation|num|number|ts|time|ns|us|switches|"
@@ -35,7 +37,8 @@ bool IsIncidental(std::string_view key) {
   return Matches(key, incidental);
 }
 
-// A number itself; of a shape, how many elements its lists stand for. 0 for other text.
+// Returns how much work a value stands for. That is a number itself, the count of elements in
+// shapes such as "[2,3];[4]", and 0 for any other text.
 double SizeOf(const Trace& trace, const Trace::Arg& arg, const std::string& text) {
   if (!IsShape(trace.strings[arg.key])) {
     const std::optional<Trace::Value> number = importers::AsNumber(trace, arg.value);
@@ -89,18 +92,21 @@ std::string UsualArguments::Differences(Trace::ArgRange args) const {
     if (found == by_key_.end() || IsIncidental(key)) continue;
     const Values& usual = found->second;
     const std::string text = trace_->ToString(arg.value);
-    // Where the values vary anyway, only one well beyond them all is news.
-    const bool steady = 3 * usual.counts.size() <= usual.uses + 1;
+    // A key is steady if each of its values comes about three times, and then any new value is
+    // unusual. Where the values vary anyway, only one well beyond them all is.
+    constexpr std::size_t kUsesPerSteadyValue = 3;
+    constexpr double kWellBeyond = 1.5;
+    const bool steady = kUsesPerSteadyValue * usual.counts.size() <= usual.uses + 1;
     if (usual.counts.contains(text) ||
-        (!steady && SizeOf(*trace_, arg, text) <= 1.5 * usual.largest))
+        (!steady && SizeOf(*trace_, arg, text) <= kWellBeyond * usual.largest))
       continue;
     (IsShape(key) ? shapes : others)
         .push_back(fmt::format("{} was {}, typically {}", key, Shortened(text, kMostBytesQuoted),
                                Shortened(usual.example, kMostBytesQuoted)));
   }
-  // Strides, bytes and FLOPs follow from the shapes.
+  // Strides, bytes and FLOPs follow from the shapes, so a changed shape is shown alone.
   std::vector<std::string>& shown = shapes.empty() ? others : shapes;
-  shown.resize(std::min<std::size_t>(shown.size(), 3));
+  shown.resize(std::min(shown.size(), kMostArgumentsQuoted));
   return fmt::to_string(fmt::join(shown, "; "));
 }
 
@@ -109,6 +115,7 @@ std::optional<std::string> UsualArguments::Usage(Trace::ArgRange args,
   if (!trace_->FindArg(args, trace::kCpuTimeKey) ||
       !by_key_.contains(trace_->strings.Find(trace::kCpuTimeKey)))
     return std::nullopt;
+  // This gives how much more of a resource the step used than a typical one does.
   const auto more = [&](std::string_view key) {
     const auto usual = by_key_.find(trace_->strings.Find(key));
     return static_cast<double>(importers::IntegerArg(*trace_, args, key).value_or(0)) -
@@ -120,6 +127,8 @@ std::optional<std::string> UsualArguments::Usage(Trace::ArgRange args,
   const double sleeps = more(trace::kVoluntarySwitchesKey);
   const double preemptions = more(trace::kInvoluntarySwitchesKey);
 
+  // CPU time explains the step if it covers half of the excess. A thread that was switched out more
+  // often, but never of its own accord, was preempted.
   std::string verdict = "It was waiting, on I/O, a lock or a sleep";
   if (cpu_ns >= half_ns) {
     verdict = "It was computing";

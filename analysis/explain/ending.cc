@@ -1,3 +1,5 @@
+// The worst step may be the one that never finished. This file reports a process that died, or a
+// step that was already slow when the trace ended, and says what each thread was inside.
 #include <algorithm>
 #include <tuple>
 
@@ -8,8 +10,8 @@
 namespace stepscope::internal::analysis {
 namespace {
 
-// Whether a process that matters ended in this way. In a merged trace, only one that took steps or
-// was inside a span matters, because a pool ends its idle processes by killing them.
+// Tells whether a process that matters ended in this way. In a merged trace, only one that took
+// steps or was inside a span matters, because a pool ends its idle processes by killing them.
 bool Ended(const Trace& trace, Trace::Ending how) {
   const auto is_unmerged = [&](const Trace::Process& process) {
     return process.ending == how && process.origin == 0;
@@ -24,7 +26,7 @@ bool Ended(const Trace& trace, Trace::Ending how) {
          });
 }
 
-// The innermost open span on a step's thread.
+// Returns the innermost open span on an unfinished step's thread, which may be the step itself.
 const Trace::Span& Innermost(const Trace& trace, const Window& step) {
   const Trace::Span* innermost = step.span;
   for (const Trace::Span& span : trace.tracks[step.track].spans) {
@@ -37,6 +39,7 @@ const Trace::Span& Innermost(const Trace& trace, const Window& step) {
 
 void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation) {
   explanation.died = Ended(trace, Trace::Ending::kDied);
+  // The step to report is the longest unfinished one of the first series that has any.
   const Window* longest = nullptr;
   const Series* its_series = nullptr;
   for (const Series& series : steps.series) {

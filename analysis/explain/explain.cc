@@ -1,3 +1,12 @@
+// Explain() answers "which step was slow, and why?" in five stages, each with its own files:
+//
+//   1. steps/steps.h finds the steps, and sorts them into a series for each name.
+//   2. aligned_steps.h lines up a series across the ranks, and tells which rank came late.
+//   3. series_analysis.h tells the slow steps from the typical ones.
+//   4. causes.h compares each slow step's tree of spans with a typical one's.
+//   5. findings.h looks for patterns in the run as a whole.
+//
+// docs/explain.md states the rules and the thresholds for users, so keep the two in agreement.
 #include "stepscope/explain.h"
 
 #include <algorithm>
@@ -9,13 +18,13 @@
 namespace stepscope {
 namespace internal::analysis {
 
-void AddFinding(const SeriesStudy& study, std::string_view kind, const std::string& message,
+void AddFinding(const SeriesAnalysis& analyzed, std::string_view kind, const std::string& message,
                 Explanation& explanation) {
   const bool is_main = explanation.series.size() <= 1;
   explanation.findings.push_back(
       {.kind = std::string(kind),
        .message =
-           is_main ? message : fmt::format("In '{}' steps: {}", study.summary().name, message)});
+           is_main ? message : fmt::format("In '{}' steps: {}", analyzed.summary().name, message)});
 }
 
 }  // namespace internal::analysis
@@ -27,16 +36,20 @@ double TotalNanos(const StepSeries& series) {
   return total_ns;
 }
 
-void AddSeries(internal::analysis::SeriesStudy& study, Explanation& explanation) {
-  explanation.series.push_back(study.summary());
-  for (const internal::analysis::SeriesStudy::Slow& slow : study.slow())
-    explanation.slow_steps.push_back(slow.told);
-  // What bounds steps that take next to none of the time does not matter.
-  const bool matters = 20 * TotalNanos(study.summary()) >= TotalNanos(explanation.series[0]);
-  FindStraggler(study, explanation);
-  if (matters) FindBottlenecks(study, explanation);
-  if (explanation.series.size() == 1) FindMemoryGrowth(study, explanation);
-  FindPatterns(study, explanation);
+// The main series must be added first.
+void AddSeries(internal::analysis::SeriesAnalysis& analyzed, Explanation& explanation) {
+  explanation.series.push_back(analyzed.summary());
+  for (const internal::analysis::SeriesAnalysis::Outlier& slow : analyzed.slow())
+    explanation.slow_steps.push_back(slow.result);
+  // A bottleneck in a series with under a twentieth of the main one's time is not worth fixing.
+  constexpr double kMinorSeriesDivisor = 20;
+  const bool matters =
+      kMinorSeriesDivisor * TotalNanos(analyzed.summary()) >= TotalNanos(explanation.series[0]);
+  FindStraggler(analyzed, explanation);
+  if (matters) FindBottlenecks(analyzed, explanation);
+  // Memory belongs to the whole run, so only the main series reports its growth.
+  if (explanation.series.size() == 1) FindMemoryGrowth(analyzed, explanation);
+  FindPatterns(analyzed, explanation);
 }
 
 }  // namespace
@@ -67,8 +80,8 @@ Explanation Explain(const Trace& trace, const ExplainOptions& options) {
   explanation.warnings = trace.Warnings();
   for (const internal::analysis::Series& series : steps.series) {
     if (series.workers.empty()) continue;
-    internal::analysis::SeriesStudy study(reader, steps, series, times, options.slow_factor);
-    AddSeries(study, explanation);
+    internal::analysis::SeriesAnalysis analyzed(reader, steps, series, times, options.slow_factor);
+    AddSeries(analyzed, explanation);
   }
   std::ranges::stable_sort(explanation.slow_steps, std::greater(), &SlowStep::excess_ns);
   FindEnding(trace, steps, explanation);

@@ -8,6 +8,10 @@
 namespace stepscope::internal::analysis {
 namespace {
 
+static_assert(static_cast<int>(Side::kOwnThread) == Paths::kOwnThread &&
+              static_cast<int>(Side::kOtherThread) == Paths::kOtherThreads &&
+              static_cast<int>(Side::kDevice) == Paths::kDevices);
+
 void Add(Node& node, const Piece& piece) {
   if (node.count++ == 0) node.first_ns = piece.start_ns;
   node.first_ns = std::min(node.first_ns, piece.start_ns);
@@ -22,8 +26,8 @@ void Add(Node& node, const Piece& piece) {
 
 Paths::Id Paths::Child(Id parent, StringId name) {
   const auto [found, added] =
-      ids_.try_emplace((std::uint64_t{parent} << 32U) | name, steps_.size());
-  if (added) steps_.emplace_back(parent, name);
+      ids_.try_emplace((std::uint64_t{parent} << 32U) | name, entries_.size());
+  if (added) entries_.emplace_back(parent, name);
   return found->second;
 }
 
@@ -37,6 +41,7 @@ StepTree TreeMaker::TreeOf(const WorkerSteps& owner, const Window& window) {
   return Make(owner, window, nullptr);
 }
 
+// If `typical` is not null, the spans' arguments are added to it.
 StepTree TreeMaker::Make(const WorkerSteps& owner, const Window& window, StepTree* typical) {
   const Contents& contents = reader_->Read(owner, window);
   StepTree tree;
@@ -70,6 +75,7 @@ StepTree TreeMaker::Typical(const WorkerSteps& owner, std::span<const Window> wi
   for (auto& [id, nodes] : seen) {
     if (2 * nodes.size() < windows.size()) continue;
     Node& node = typical.nodes[id];
+    // The node of the median window supplies what has no median, such as the longest piece.
     const auto middle = nodes.begin() + (std::ssize(nodes) / 2);
     std::ranges::nth_element(nodes, middle, {}, &Node::total_ns);
     node = *middle;
@@ -83,21 +89,24 @@ StepTree TreeMaker::Typical(const WorkerSteps& owner, std::span<const Window> wi
   return typical;
 }
 
-std::vector<Window> Sample(ContentsReader& reader, const WorkerSteps& owner,
-                           std::span<const Window> windows) {
+std::vector<Window> SampleWindows(ContentsReader& reader, const WorkerSteps& owner,
+                                  std::span<const Window> windows) {
+  // A median of five withstands two odd windows, and one of 41 gains little from more. Between the
+  // two, the sample is as large as a fixed budget of spans allows.
   constexpr std::size_t kFewest = 5;
   constexpr std::size_t kMost = 41;
-  constexpr std::size_t kSpansToSpend = 100'000;
+  constexpr std::size_t kSpanBudget = 100'000;
   if (windows.size() <= kFewest) return {windows.begin(), windows.end()};
   const std::size_t spans_each = reader.Read(owner, windows[windows.size() / 2]).pieces.size() + 1;
   const std::size_t count =
-      std::min(std::clamp(kSpansToSpend / spans_each, kFewest, kMost), windows.size());
-  // One from each stretch, at a place that varies, lest the sample keep time with some period.
-  const std::size_t stretch = windows.size() / count;
+      std::min(std::clamp(kSpanBudget / spans_each, kFewest, kMost), windows.size());
+  // One window is taken from each stratum. Its offset follows the triangular numbers, because a
+  // fixed stride could always hit, or always miss, something that the job does every few steps.
+  const std::size_t stratum = windows.size() / count;
   std::vector<Window> sample;
   sample.reserve(count);
   for (std::size_t i = 0; i < count; ++i)
-    sample.push_back(windows[(i * windows.size() / count) + (i * (i + 1) / 2 % stretch)]);
+    sample.push_back(windows[(i * windows.size() / count) + (i * (i + 1) / 2 % stratum)]);
   return sample;
 }
 

@@ -1,3 +1,5 @@
+// This file writes an explanation for a terminal. What matters most comes first: a death or a hang,
+// then the warnings that weaken the numbers, then the steps, their causes and the findings.
 #include "analysis/report/text.h"
 
 #include <algorithm>
@@ -20,13 +22,18 @@ using internal::base::Counted;
 using internal::base::Time;
 using internal::terminal::Wrapped;
 
-// Bins that grow by a constant factor, so that one stall does not squeeze all others into one.
+// Draws the step times in bins that grow by a constant factor, so that one stall does not squeeze
+// all other steps into one bin.
 std::string Histogram(const StepSeries& series) {
+  // These keep the histogram small beside the answer.
   constexpr std::size_t kBins = 10;
   constexpr double kLongestBar = 30;
+  // A bin is at least 2% wide, so that its edges differ in the three digits that are printed.
+  constexpr double kLeastLogGrowth = 0.02;
   if (series.steps.size() < kBins || series.min_ns == series.max_ns) return {};
   const auto least_ns = static_cast<double>(std::max<std::int64_t>(series.min_ns, 1));
-  const double growth = std::max(std::log(Fraction(series.max_ns, least_ns)) / kBins, 0.02);
+  const double growth =
+      std::max(std::log(Fraction(series.max_ns, least_ns)) / kBins, kLeastLogGrowth);
   std::array<std::size_t, kBins> counts{};
   for (const StepTime& step : series.steps) {
     const double bin = std::log(std::max(Fraction(step.duration_ns, least_ns), 1.0)) / growth;
@@ -64,7 +71,7 @@ std::string SlowStepText(const SlowStep& step, bool with_name, std::size_t width
                           Fraction(step.duration_ns, step.duration_ns - step.excess_ns),
                           internal::analysis::SignedTime(step.excess_ns)),
               width);
-  constexpr std::size_t kLongestName = 70;
+  constexpr std::size_t kLongestName = 70;  // a kernel's full name can fill a screen
   for (Cause cause : step.causes) {
     cause.name = internal::analysis::FitName(cause.name, kLongestName);
     for (std::string& outer : cause.path) outer = internal::analysis::FitName(outer, kLongestName);
@@ -78,10 +85,11 @@ std::string SlowStepText(const SlowStep& step, bool with_name, std::size_t width
 }
 
 std::string BreakdownText(const StepSeries& series, const std::string& heading, std::size_t width) {
+  constexpr double kLeastShare = 0.005;  // a smaller part would be printed as 0%
   internal::analysis::TextTable table({{"time"}, {"share"}}, heading);
   for (const internal::analysis::BreakdownPart& part : internal::analysis::kBreakdownParts) {
     const std::int64_t nanos = series.breakdown.*part.nanos;
-    if (Fraction(nanos, series.typical_ns) >= 0.005)
+    if (Fraction(nanos, series.typical_ns) >= kLeastShare)
       table.AddRow({Time(nanos), internal::analysis::Percent(nanos, series.typical_ns)},
                    part.label);
   }

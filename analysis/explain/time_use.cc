@@ -14,16 +14,19 @@
 namespace stepscope::internal::analysis {
 namespace {
 
+// These are in order of precedence. Idle time is what they leave.
 constexpr std::array kBusyParts = {&Breakdown::device_compute_ns,
                                    &Breakdown::exposed_communication_ns, &Breakdown::copies_ns,
                                    &Breakdown::input_wait_ns, &Breakdown::host_compute_ns};
 
+// A span that loads input on another thread is a producer, which the step need not be waiting for.
+// A graph's input op holds the step up on any thread.
 bool IsInputWait(const Piece& piece) {
   return piece.activity == importers::Activity::kInputOp ||
          (piece.activity == importers::Activity::kInput && piece.side == Side::kOwnThread);
 }
 
-// When each kind of thing was going on in one window.
+// The intervals of one window during which each kind of activity was going on.
 struct Timelines {
   trace::BusyTime kernels;
   trace::BusyTime copies;
@@ -51,7 +54,8 @@ struct Timelines {
     if (piece.leaf) add_to(host_leaves);
   }
 
-  // Each part is what its timeline adds to those before it.
+  // Adds the window's breakdown to `sums`. The timelines are united in order of precedence, and
+  // each part is the time that its timeline adds to the union.
   void AddParts(Breakdown& sums, bool has_device) && {
     trace::BusyTime& compute = has_device ? kernels : host_leaves;
     const std::int64_t exposed_ns =
@@ -65,6 +69,7 @@ struct Timelines {
     };
     const std::int64_t copy_ns = added_by(copies);
     const std::int64_t input_ns = added_by(input);
+    // The step's own wait is idle time only while no other thread works.
     all.Add(other_threads);
     const std::int64_t waiting_ns = added_by(own_waits);
     const std::int64_t busy_ns = all.Add(own_spans).TotalNanos() - waiting_ns;

@@ -29,6 +29,7 @@ std::string Headline(const Explanation& explanation) {
   if (explanation.source == StepSource::kNone) return "There are no steps to compare.";
   const StepSeries& main = explanation.series[0];
   if (explanation.slow_steps.empty()) {
+    // Of two steps that differ, neither is the typical one.
     constexpr std::size_t kFewestToCompare = 3;
     if (main.steps.size() < kFewestToCompare) return "There are too few steps to tell a slow one.";
     return fmt::format(
@@ -49,10 +50,13 @@ std::string PlaceOf(const Cause& cause) {
 }
 
 std::string ListOf(const std::vector<Cause>& causes) {
+  // A sentence has room for two causes, and the second must be a quarter as large as the first.
+  constexpr std::size_t kMostListed = 2;
+  constexpr double kMostTimesSmaller = 4;
   std::vector<std::string> items;
   for (const Cause& cause : causes) {
-    if (items.size() < 2 &&
-        4 * static_cast<double>(cause.excess_ns) >= static_cast<double>(causes[0].excess_ns))
+    if (items.size() < kMostListed && kMostTimesSmaller * static_cast<double>(cause.excess_ns) >=
+                                          static_cast<double>(causes[0].excess_ns))
       items.push_back(fmt::format("{} ({})", PlaceOf(cause), SignedTime(cause.excess_ns)));
   }
   return fmt::to_string(fmt::join(items, " and "));

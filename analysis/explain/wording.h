@@ -1,4 +1,5 @@
-// What the findings, the terminal, JSON and the HTML page all say of an explanation.
+// The findings, the terminal, JSON and the HTML page must all say the same of an explanation, so
+// the phrases that they share are made here.
 #pragma once
 
 #include <array>
@@ -10,11 +11,12 @@
 
 namespace stepscope::internal::analysis {
 
+/// One member of Breakdown, with its JSON key and its label in a table.
 struct BreakdownPart {
   std::string_view key;
   std::string_view label;
   std::int64_t Breakdown::* nanos;
-  bool adds_up;  ///< To a typical step.
+  bool adds_up;  ///< It is one of the parts that add up to a typical step.
 };
 
 inline constexpr auto kBreakdownParts = std::to_array<BreakdownPart>({
@@ -30,16 +32,16 @@ inline constexpr auto kBreakdownParts = std::to_array<BreakdownPart>({
     {"between_steps_us", "also: until the next step", &Breakdown::between_steps_ns, false},
 });
 
-/// How the steps were found, if that is not by their markers; otherwise empty.
+/// Says how the steps were inferred. It is empty if they were marked or named.
 std::string SourceNote(const Explanation& explanation);
 
-/// The answer in one sentence.
+/// Gives the answer in one sentence.
 std::string Headline(const Explanation& explanation);
 
-/// "outer > inner > name", with the thread before it if that is not the step's own.
+/// Returns "outer > inner > name", with the thread before it if that is not the step's own.
 std::string PlaceOf(const Cause& cause);
 
-/// The first few as a phrase: "load (+25.4 ms) and forward > matmul (+3.10 ms)".
+/// Returns the largest causes as a phrase: "load (+25.4 ms) and forward > matmul (+3.10 ms)".
 std::string ListOf(const std::vector<Cause>& causes);
 
 }  // namespace stepscope::internal::analysis

@@ -10,9 +10,13 @@ namespace {
 
 constexpr std::uint32_t kNoSpan = UINT32_MAX;
 
-// A span that reaches past both ends of a window is only its setting, unless it is a device's work,
-// or another thread's and not much longer than the window.
-bool IsSetting(const Trace::Span& span, std::uint32_t track, const Window& window) {
+// Lifetimes of more bits share the last group, so that 2^bits fits in an int64.
+constexpr int kMostLifetimeBits = 62;
+
+// Tells whether a span merely surrounds a window, as a thread's main loop does, and is no work of
+// it. A device's work and a collective always count. So does another thread's span of up to twice
+// the window's length, which may be a task that the step is waiting for.
+bool IsBackground(const Trace::Span& span, std::uint32_t track, const Window& window) {
   if (span.start_ns > window.start_ns || span.end_ns() < window.end_ns) return false;
   if (track == window.track) return span.duration_ns > window.duration_ns();
   return span.role != Trace::Role::kKernel && span.role != Trace::Role::kCopy &&
@@ -24,16 +28,18 @@ bool IsSetting(const Trace::Span& span, std::uint32_t track, const Window& windo
 ContentsReader::ContentsReader(const Trace& trace, const Steps& steps)
     : trace_(&trace), activities_(trace), names_(trace, steps), outer_spans_(trace.tracks.size()) {
   for (const Worker& worker : steps.workers) {
-    auto& by_length = lives_.emplace_back();
+    auto& by_length = lifetimes_.emplace_back();
     for (const std::uint32_t track : worker.tracks) {
       const std::vector<Trace::Span>& spans = trace.tracks[track].spans;
-      const Life life{.start_ns = spans[0].start_ns,
-                      .end_ns = std::ranges::max(spans, {}, &Trace::Span::end_ns).end_ns(),
-                      .track = track};
-      const auto length = static_cast<std::uint64_t>(life.end_ns - life.start_ns);
-      by_length[std::min(64 - std::countl_zero(length), 62)].push_back(life);
+      const Lifetime lifetime{.start_ns = spans[0].start_ns,
+                              .end_ns = std::ranges::max(spans, {}, &Trace::Span::end_ns).end_ns(),
+                              .track = track};
+      const auto length = static_cast<std::uint64_t>(lifetime.end_ns - lifetime.start_ns);
+      by_length[std::min(static_cast<int>(std::bit_width(length)), kMostLifetimeBits)].push_back(
+          lifetime);
     }
-    for (auto& [bits, lives] : by_length) std::ranges::stable_sort(lives, {}, &Life::start_ns);
+    for (auto& [bits, lifetimes] : by_length)
+      std::ranges::stable_sort(lifetimes, {}, &Lifetime::start_ns);
   }
 }
 
@@ -45,18 +51,19 @@ const Contents& ContentsReader::Read(const WorkerSteps& owner, const Window& win
     AddFlowTargets(window);
     return contents_;
   }
-  for (const auto& [bits, lives] : lives_[owner.worker]) {
+  for (const auto& [bits, lifetimes] : lifetimes_[owner.worker]) {
     const std::int64_t earliest_ns = window.start_ns - (std::int64_t{1} << bits);
-    for (auto life = std::ranges::lower_bound(lives, earliest_ns, {}, &Life::start_ns);
-         life != lives.end() && life->start_ns < window.end_ns; ++life) {
-      if (life->end_ns > window.start_ns && life->track != window.track)
-        AddTrack(life->track, window);
+    for (auto lifetime = std::ranges::lower_bound(lifetimes, earliest_ns, {}, &Lifetime::start_ns);
+         lifetime != lifetimes.end() && lifetime->start_ns < window.end_ns; ++lifetime) {
+      if (lifetime->end_ns > window.start_ns && lifetime->track != window.track)
+        AddTrack(lifetime->track, window);
     }
   }
   return contents_;
 }
 
-// For each span, the nearest earlier one that ends no sooner.
+// Returns, for each span of a track, the nearest earlier one that ends no sooner, or kNoSpan.
+// Following these links from a span visits all that enclose it.
 const std::vector<std::uint32_t>& ContentsReader::OuterSpans(std::uint32_t track) {
   const std::vector<Trace::Span>& spans = trace_->tracks[track].spans;
   std::vector<std::uint32_t>& outer = outer_spans_[track];
@@ -74,6 +81,8 @@ void ContentsReader::BeginTrack() {
   open_.assign(1, {.piece = Piece::kOutermost, .covered_until_ns = 0});
 }
 
+// Adds the spans that were open when the window began, outermost first, and then those that begin
+// in it.
 void ContentsReader::AddTrack(std::uint32_t track, const Window& window) {
   const std::vector<Trace::Span>& spans = trace_->tracks[track].spans;
   auto next = std::ranges::lower_bound(spans, window.start_ns, {}, &Trace::Span::start_ns);
@@ -82,7 +91,7 @@ void ContentsReader::AddTrack(std::uint32_t track, const Window& window) {
     const std::vector<std::uint32_t>& outer = OuterSpans(track);
     std::vector<const Trace::Span*> already_open;
     for (auto i = static_cast<std::uint32_t>(next - spans.begin() - 1);
-         i != kNoSpan && !IsSetting(spans[i], track, window); i = outer[i]) {
+         i != kNoSpan && !IsBackground(spans[i], track, window); i = outer[i]) {
       if (spans[i].end_ns() > window.start_ns) already_open.push_back(&spans[i]);
     }
     for (const Trace::Span* span : std::views::reverse(already_open)) AddSpan(*span, track, window);
@@ -91,6 +100,7 @@ void ContentsReader::AddTrack(std::uint32_t track, const Window& window) {
     AddSpan(*next, track, window);
 }
 
+// Adds the spans that flows from the window's thread lead to, and the spans inside those.
 void ContentsReader::AddFlowTargets(const Window& window) {
   const std::vector<Trace::Flow>& flows = trace_->flows;
   if (flows_.size() != flows.size()) flows_ = trace::BindFlows(*trace_);
@@ -103,7 +113,8 @@ void ContentsReader::AddFlowTargets(const Window& window) {
         to.kind == trace::FlowBinding::Kind::kSpan)
       targets.emplace(flow->to.track, to.index);
   }
-  std::pair<std::uint32_t, std::size_t> next(0, 0);  // one target may lie inside another
+  // A target that lies before `next` was inside an earlier one, and has been added with it.
+  std::pair<std::uint32_t, std::size_t> next(0, 0);
   for (const auto& target : targets) {
     if (target < next) continue;
     next = target;
@@ -117,8 +128,9 @@ void ContentsReader::AddFlowTargets(const Window& window) {
   }
 }
 
+// Clips a span and nests it in the open pieces. A track's spans must be added in order of start.
 void ContentsReader::AddSpan(const Trace::Span& span, std::uint32_t track, const Window& window) {
-  if (&span == window.span || IsSetting(span, track, window)) return;
+  if (&span == window.span || IsBackground(span, track, window)) return;
   std::vector<Piece>& pieces = contents_.pieces;
   const bool on_host =
       trace_->processes[trace_->tracks[track].process].device == Trace::Device::kHost;
@@ -132,8 +144,9 @@ void ContentsReader::AddSpan(const Trace::Span& span, std::uint32_t track, const
               .activity = activities_.Of(span)};
   piece.self_ns = piece.duration_ns();
 
-  // One that overlaps another without nesting takes that one's time from there on.
-  const auto cover = [&](Open& outer, std::int64_t until_ns) {
+  // This takes the time that the new piece covers out of the self time of `outer`, counting each
+  // moment once. A piece that overlaps another without nesting takes the overlap from it too.
+  const auto cover = [&](OpenPiece& outer, std::int64_t until_ns) {
     const std::int64_t covered_ns = until_ns - std::max(piece.start_ns, outer.covered_until_ns);
     if (covered_ns <= 0) return;
     outer.covered_until_ns = until_ns;
@@ -145,7 +158,8 @@ void ContentsReader::AddSpan(const Trace::Span& span, std::uint32_t track, const
   };
   const Trace::Span clipped{
       .start_ns = piece.start_ns, .duration_ns = piece.duration_ns(), .args = {}};
-  // Left out at the top of its own thread, a wrapper's time would pass for untraced.
+  // A framework's wrapper is left out, unless it is outermost on the window's own thread. There its
+  // time would then pass for untraced.
   if (piece.activity == importers::Activity::kPlumbing &&
       (!own || (open_.size() > 1 && pieces[open_[1].piece].end_ns > piece.start_ns)))
     return;

@@ -1,3 +1,6 @@
+// A step's work is not only the spans inside it on its own thread: other threads and devices work
+// for it too, and their spans may begin before it or end after it. This file gathers all of them
+// for one window, clipped to it and nested, so that the analyses need not search the trace.
 #pragma once
 
 #include <cstddef>
@@ -13,30 +16,34 @@
 
 namespace stepscope::internal::analysis {
 
+/// Where a span ran, as seen from the thread that the window is on.
 enum class Side : std::uint8_t { kOwnThread, kOtherThread, kDevice };
 
-/// The part of a span that lies in a window.
+/// The part of a span that lies in a window. Its times are clipped to the window.
 struct Piece {
   static constexpr std::uint32_t kOutermost = UINT32_MAX;
 
   const Trace::Span* span = nullptr;
   std::int64_t start_ns = 0;
   std::int64_t end_ns = 0;
-  std::int64_t self_ns = 0;
+  std::int64_t self_ns = 0;  ///< No piece inside it covers this much of it.
   std::uint32_t track = 0;
-  std::uint32_t parent = kOutermost;  ///< An earlier piece.
-  StringId name = 0;                  ///< Of SharedNames.
+  std::uint32_t parent = kOutermost;  ///< It indexes an earlier piece of the same track.
+  StringId name = 0;                  ///< It is an id of SharedNames.
   Side side = Side::kOwnThread;
-  importers::Activity activity =
-      importers::Activity::kWork;  ///< Work inside a wait, say, is part of that wait.
+
+  /// A piece inside a wait, a collective or the like has that one's activity.
+  importers::Activity activity = importers::Activity::kWork;
   bool leaf = true;
 
   [[nodiscard]] std::int64_t duration_ns() const { return end_ns - start_ns; }
 };
 
+/// What ran during one window.
 struct Contents {
-  std::vector<Piece> pieces;     ///< The window's own thread first; each track's by start.
-  std::int64_t untraced_ns = 0;  ///< In no piece on its own thread.
+  /// The pieces of the window's own thread come first. Each track's are sorted by start.
+  std::vector<Piece> pieces;
+  std::int64_t untraced_ns = 0;  ///< No piece on the window's own thread covers this much of it.
 };
 
 /// Finds what a worker's threads and devices did during a window, in time that grows with what it
@@ -44,12 +51,13 @@ struct Contents {
 /// such as a thread's main loop. Beside concurrent steps, time does not tell whose work another
 /// thread is doing, so only what their flows lead to counts.
 ///
-/// Borrows the trace and the steps.
+/// The trace must outlive it.
 class ContentsReader {
  public:
   ContentsReader(const Trace& trace, const Steps& steps);
 
-  /// Valid until the next call.
+  /// `owner` must be of the steps that the reader was made with. The result is valid until the next
+  /// call.
   const Contents& Read(const WorkerSteps& owner, const Window& window);
 
   [[nodiscard]] const Trace& trace() const { return *trace_; }
@@ -57,12 +65,14 @@ class ContentsReader {
   [[nodiscard]] const SharedNames& names() const { return names_; }
 
  private:
-  struct Life {
+  // A track is alive from the start of its first span to the end of its last.
+  struct Lifetime {
     std::int64_t start_ns;
     std::int64_t end_ns;
     std::uint32_t track;
   };
-  struct Open {
+  // A piece that later ones may nest in. Its self time is settled up to `covered_until_ns`.
+  struct OpenPiece {
     std::uint32_t piece;
     std::int64_t covered_until_ns;
   };
@@ -76,13 +86,16 @@ class ContentsReader {
   const Trace* trace_;
   importers::Activities activities_;
   SharedNames names_;
-  /// Each worker's tracks, by the bits in their length and then by start.
-  std::vector<std::map<int, std::vector<Life>>> lives_;
-  std::vector<std::vector<std::uint32_t>> outer_spans_;
-  std::vector<trace::BoundFlow> flows_;
+
+  // A worker may have had a great many short-lived threads. Its tracks are grouped by the bit width
+  // of their lifetime and sorted by start, so one that overlaps a window began at most 2^bits
+  // before it, and a binary search in each group finds them.
+  std::vector<std::map<int, std::vector<Lifetime>>> lifetimes_;
+  std::vector<std::vector<std::uint32_t>> outer_spans_;  // OuterSpans() fills it on demand
+  std::vector<trace::BoundFlow> flows_;                  // AddFlowTargets() fills it on demand
 
   Contents contents_;
-  std::vector<Open> open_;  // the track itself first
+  std::vector<OpenPiece> open_;  // it is a stack, whose bottom entry stands for the track
 };
 
 }  // namespace stepscope::internal::analysis

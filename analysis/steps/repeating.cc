@@ -1,4 +1,6 @@
-// Steps for a trace that marks none.
+// Many traces mark no steps, but hold a loop all the same. This file infers the steps from what
+// repeats among each thread's outermost spans. If one span that does not repeat, such as "main",
+// holds most of a thread's time, the search goes on inside it.
 #include <algorithm>
 #include <map>
 #include <span>
@@ -12,32 +14,38 @@
 namespace stepscope::internal::analysis {
 namespace {
 
+// Two calls may be a coincidence, and give no typical one to compare with.
 constexpr std::size_t kLeastRepeats = 3;
 
-// How many wrappers such as "main" to look inside.
+// The search enters at most this many nested wrappers, since each costs a pass over the spans.
 constexpr int kMostWrappers = 16;
 
-struct Tally {
+struct NameTotals {
   std::size_t count = 0;
   std::int64_t total_ns = 0;
 };
 
-// The outermost spans of some part of a track.
+// The outermost spans of a track, or of the inside of one of its spans. There is at least one.
 struct Level {
   std::uint32_t track = 0;
   std::vector<const Trace::Span*> spans;
-  std::map<StringId, Tally> by_name;
+  std::map<StringId, NameTotals> by_name;
   std::int64_t total_ns = 0;
 };
 
-class Finder {
+class LoopFinder {
  public:
-  explicit Finder(const Trace& trace) : trace_(&trace), names_(trace) {}
+  explicit LoopFinder(const Trace& trace) : trace_(&trace), names_(trace) {}
 
   // A loop that holds most of a thread's time wins, however deep in wrappers it is. Failing that, a
-  // tight one will do, as after a long start-up.
+  // dense loop will do, which is one whose steps fill most of the time from its first to its last.
+  // A short run after a long start-up is like that.
   std::optional<Repeating> Find() {
-    constexpr std::size_t kLeastRepeatsIfTight = 8;
+    // A dense loop is weaker evidence, so it needs more steps, and a fiftieth of the thread's time.
+    constexpr std::size_t kLeastRepeatsIfDense = 8;
+    constexpr std::int64_t kTimeDivisorIfDense = 50;
+    // A compiler's passes repeat too, but their times differ by more than this, a factor of e.
+    constexpr double kMostLogSpread = 1;
     std::vector<Level> levels;
     std::int64_t thread_ns = 0;
     for (std::uint32_t index = 0; index < trace_->tracks.size(); ++index) {
@@ -47,34 +55,35 @@ class Finder {
         continue;
       thread_ns = std::max(thread_ns, levels.emplace_back(Outermost(index, track.spans)).total_ns);
     }
-    std::optional<Repeating> tight;
+    std::optional<Repeating> dense;
     for (int depth = 0; depth < kMostWrappers; ++depth) {
       Repeating loop = LargestLoop(levels);
       const std::vector<std::int64_t> durations_ns = DurationsOf(loop.steps);
       std::int64_t total_ns = 0;
       for (const std::int64_t ns : durations_ns) trace::AddSaturating(total_ns, ns);
-      // A compiler's passes repeat too, but are nothing like each other.
-      if (Median(durations_ns) > 0 && LogSpread(durations_ns) < 1) {
+      if (Median(durations_ns) > 0 && LogSpread(durations_ns) < kMostLogSpread) {
         if (total_ns > thread_ns / 2) return loop;
-        if (!tight && loop.steps.size() >= kLeastRepeatsIfTight && total_ns > thread_ns / 50 &&
+        if (!dense && loop.steps.size() >= kLeastRepeatsIfDense &&
+            total_ns > thread_ns / kTimeDivisorIfDense &&
             total_ns > (loop.steps.back().end_ns - loop.steps[0].start_ns) / 2)
-          tight = std::move(loop);
+          dense = std::move(loop);
       }
       bool deeper = false;
       for (Level& level : levels) deeper = EnterWrapper(level) || deeper;
       if (!deeper) break;
     }
-    return tight;
+    return dense;
   }
 
  private:
-  // It has no steps if nothing repeats.
+  // Returns the loop around the repeating name with the most time. It has no steps if nothing
+  // repeats.
   [[nodiscard]] Repeating LargestLoop(const std::vector<Level>& levels) const {
-    std::map<StringId, Tally> by_name;
+    std::map<StringId, NameTotals> by_name;
     for (const Level& level : levels) {
-      for (const auto& [name, tally] : level.by_name) {
-        by_name[name].count += tally.count;
-        trace::AddSaturating(by_name[name].total_ns, tally.total_ns);
+      for (const auto& [name, totals] : level.by_name) {
+        by_name[name].count += totals.count;
+        trace::AddSaturating(by_name[name].total_ns, totals.total_ns);
       }
     }
     std::erase_if(by_name, [](const auto& entry) { return entry.second.count < kLeastRepeats; });
@@ -95,9 +104,9 @@ class Finder {
     for (const Trace::Span& span : spans) {
       if (!level.spans.empty() && span.end_ns() <= level.spans.back()->end_ns()) continue;
       level.spans.push_back(&span);
-      Tally& tally = level.by_name[names_.IdOf(span.name)];
-      ++tally.count;
-      trace::AddSaturating(tally.total_ns, span.duration_ns);
+      NameTotals& totals = level.by_name[names_.IdOf(span.name)];
+      ++totals.count;
+      trace::AddSaturating(totals.total_ns, span.duration_ns);
       trace::AddSaturating(level.total_ns, span.duration_ns);
     }
     return level;
@@ -117,50 +126,59 @@ class Finder {
     return true;
   }
 
-  // How many turns the loop makes in which `best` runs once, or a few times beside several others.
-  static std::size_t Turns(const Level& level, std::size_t best_count) {
-    constexpr std::size_t kMostEachTurn = 8;
-    for (std::size_t each = kMostEachTurn; each > 1; --each) {
-      const auto once_a_turn = [&](const auto& entry) {
+  // Counts the iterations of a loop in which the largest name is called `best_count` times. That
+  // name may be called several times in each, as a layer is. Other names then give the count.
+  static std::size_t CountIterations(const Level& level, std::size_t best_count) {
+    // Larger multiples, or a single name that agrees, are too easily met by chance.
+    constexpr std::size_t kMostCallsPerIteration = 8;
+    constexpr std::ptrdiff_t kLeastAgreeingNames = 2;
+    for (std::size_t each = kMostCallsPerIteration; each > 1; --each) {
+      const auto once_each = [&](const auto& entry) {
         return entry.second.count * each == best_count;
       };
       if (best_count / each >= kLeastRepeats &&
-          std::ranges::count_if(level.by_name, once_a_turn) >= 2)
+          std::ranges::count_if(level.by_name, once_each) >= kLeastAgreeingNames)
         return best_count / each;
     }
     return best_count;
   }
 
-  // Where a loop's body has no span of its own, and `best` is only a part of it, a step is one turn
-  // through the spans that come in every turn.
+  // Adds one thread's steps. Each span called `best` is a step, unless the loop's body has no span
+  // of its own and `best` is only a part of it. A step then runs from the first to the last of the
+  // spans that every iteration has.
   void AddSteps(const Level& level, StringId best, Repeating& repeating) const {
     const auto found = level.by_name.find(best);
     if (found == level.by_name.end()) return;
-    const std::size_t turns = Turns(level, found->second.count);
-    const auto once_a_turn = [&](StringId name) {
+    const std::size_t iterations = CountIterations(level, found->second.count);
+    // The trace may begin or end in the middle of an iteration, so a count may be off by one.
+    const auto once_each = [&](StringId name) {
       const std::size_t count = level.by_name.at(name).count;
-      return count >= kLeastRepeats && count + 1 >= turns && count <= turns + 1;
+      return count >= kLeastRepeats && count + 1 >= iterations && count <= iterations + 1;
     };
-    const auto in_turn = [&](StringId name) {
-      return once_a_turn(name) || level.by_name.at(name).count % turns == 0;
+    const auto in_body = [&](StringId name) {
+      return once_each(name) || level.by_name.at(name).count % iterations == 0;
     };
-    std::int64_t turns_ns = 0;
-    for (const auto& [name, tally] : level.by_name)
-      trace::AddSaturating(turns_ns, in_turn(name) ? tally.total_ns : 0);
-    const bool by_turns = turns >= kLeastRepeats && (turns != found->second.count ||
-                                                     found->second.total_ns < turns_ns / 10 * 9);
+    std::int64_t body_ns = 0;
+    for (const auto& [name, totals] : level.by_name)
+      trace::AddSaturating(body_ns, in_body(name) ? totals.total_ns : 0);
+    // A span with this much of the body's time stands for the body. The rest is logging or the
+    // like.
+    constexpr std::int64_t kBodyTenths = 9;
+    const bool is_whole_body =
+        iterations == found->second.count && found->second.total_ns >= body_ns / 10 * kBodyTenths;
+    const bool by_iteration = iterations >= kLeastRepeats && !is_whole_body;
 
     std::optional<StringId> first;
     for (const Trace::Span* span : level.spans) {
       const StringId name = names_.IdOf(span->name);
-      if (!first && (by_turns ? once_a_turn(name) : name == best)) first = name;
+      if (!first && (by_iteration ? once_each(name) : name == best)) first = name;
       if (name == first) {
         repeating.steps.push_back({.start_ns = span->start_ns,
                                    .end_ns = span->end_ns(),
                                    .track = level.track,
-                                   .span = by_turns ? nullptr : span});
-        if (by_turns) repeating.name = "loop around " + std::string(names_[best]);
-      } else if (by_turns && first && in_turn(name)) {
+                                   .span = by_iteration ? nullptr : span});
+        if (by_iteration) repeating.name = "loop around " + std::string(names_[best]);
+      } else if (by_iteration && first && in_body(name)) {
         repeating.steps.back().end_ns = span->end_ns();
       }
     }
@@ -172,6 +190,6 @@ class Finder {
 
 }  // namespace
 
-std::optional<Repeating> FindRepeatingSpan(const Trace& trace) { return Finder(trace).Find(); }
+std::optional<Repeating> FindRepeatingSpan(const Trace& trace) { return LoopFinder(trace).Find(); }
 
 }  // namespace stepscope::internal::analysis

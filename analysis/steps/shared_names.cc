@@ -10,6 +10,13 @@
 namespace stepscope::internal::analysis {
 namespace {
 
+// With fewer steps on each worker, a name that changes cannot be told from one that is rare.
+constexpr std::size_t kLeastSteps = 4;
+
+// A name is a candidate if it is used at most once in this many steps.
+constexpr std::size_t kStepsPerUse = 4;
+
+// Fewer candidates than this with one pattern may be different spans that happen to look alike.
 constexpr std::size_t kLeastNames = 4;
 
 std::size_t MainStepCount(const Steps& steps) {
@@ -24,7 +31,7 @@ std::size_t MainWorkerCount(const Steps& steps) {
   return static_cast<std::size_t>(std::max<std::ptrdiff_t>(count, 1));
 }
 
-// Empty if there is no number in it.
+// Replaces each number with #. The result is empty if the name has none.
 std::string WithoutNumbers(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   if (std::ranges::none_of(name, is_digit)) return {};
@@ -44,23 +51,24 @@ std::string WithoutNumbers(std::string_view name) {
 SharedNames::SharedNames(const Trace& trace, const Steps& steps)
     : SharedNames(trace, MainStepCount(steps), MainWorkerCount(steps)) {}
 
-SharedNames::SharedNames(const Trace& trace) : SharedNames(trace, kLeastNames, 1) {}
+SharedNames::SharedNames(const Trace& trace) : SharedNames(trace, kLeastSteps, 1) {}
 
 SharedNames::SharedNames(const Trace& trace, std::size_t steps, std::size_t workers)
     : trace_(&trace), ids_(trace.strings.size()) {
   std::iota(ids_.begin(), ids_.end(), 0);
-  if (steps < kLeastNames * workers) return;
+  if (steps < kLeastSteps * workers) return;
   std::vector<std::uint32_t> uses(ids_.size());
   trace::ForEachSpan(trace, [&](const Trace::Span& span) { ++uses[span.name]; });
 
   std::vector<StringId> pattern_of(ids_.size());
-  std::vector<std::size_t> names_with(1);  // by pattern
+  std::vector<std::size_t> names_with(1);  // counts the candidates of each pattern
   for (StringId name = 0; name < ids_.size(); ++name) {
-    if (uses[name] == 0 || kLeastNames * uses[name] > steps) continue;
+    if (uses[name] == 0 || kStepsPerUse * uses[name] > steps) continue;
     pattern_of[name] = patterns_.Intern(WithoutNumbers(trace.strings[name]));
     names_with.resize(patterns_.size());
     ++names_with[pattern_of[name]];
   }
+  // A pattern is shared if it has a new name in at least half of a worker's steps.
   const std::size_t enough = std::max(kLeastNames, steps / workers / 2);
   for (StringId name = 0; name < ids_.size(); ++name) {
     if (pattern_of[name] != 0 && names_with[pattern_of[name]] >= enough)

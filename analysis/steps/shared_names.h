@@ -1,3 +1,6 @@
+// Steps are compared span by span, by name. A program that calls its spans "batch 17" and "batch
+// 18" would make every span look new in every step, so such names are replaced by one that they
+// share: "batch #". Names that every step has, such as "layer 1" and "layer 2", stay apart.
 #pragma once
 
 #include <cstddef>
@@ -9,19 +12,20 @@
 
 namespace stepscope::internal::analysis {
 
-/// Gives one name to the spans that have a new one in each step, such as "batch 17" and "batch 18",
-/// so that steps can be compared. "layer 1" and "layer 2", which every step has, stay apart.
+/// Maps each name of a trace to the name that it is compared under. The trace must outlive it.
 class SharedNames {
  public:
   SharedNames(const Trace& trace, const Steps& steps);
 
-  /// For a trace whose steps are not known yet: names that are used once are shared.
+  /// This one is for a trace whose steps are not known yet. It shares only names that are used
+  /// once.
   explicit SharedNames(const Trace& trace);
 
-  /// It is `name` itself unless that is shared.
+  /// Returns `name` itself unless that is shared. A shared id lies past the trace's own ids, so
+  /// only operator[] can look it up.
   [[nodiscard]] StringId IdOf(StringId name) const { return ids_[name]; }
 
-  /// A shared name has # for each number.
+  /// Returns the text for a result of IdOf(). A shared name has # for each number.
   [[nodiscard]] std::string_view operator[](StringId id) const {
     return id < ids_.size() ? trace_->strings[id]
                             : patterns_[static_cast<StringId>(id - ids_.size())];

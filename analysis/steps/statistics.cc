@@ -16,8 +16,9 @@ Number MedianInPlace(std::vector<Number>& values) {
                                 : std::midpoint(*std::max_element(values.begin(), upper), *upper);
 }
 
+// Returns `factor` times the median, or the median plus `least_excess_ns` if that is more.
 std::int64_t LimitAbove(std::int64_t median_ns, double factor, double least_excess_ns) {
-  constexpr double kNever = 4e18;
+  constexpr double kNever = 4e18;  // two of these still add up within an int64
   const auto median = static_cast<double>(median_ns);
   const double limit = std::min(std::max(factor * median, median + least_excess_ns), kNever);
   return std::max<std::int64_t>(std::llround(limit), median_ns);
@@ -34,8 +35,8 @@ double LogSpread(std::span<const std::int64_t> values) {
     logs.push_back(std::log(static_cast<double>(std::max<std::int64_t>(value, 1))));
   const double middle = MedianInPlace(logs);
   for (double& log : logs) log = std::abs(log - middle);
-  constexpr double kDeviationsPerMedianDistance = 1.4826;  // for a normal distribution
-  return kDeviationsPerMedianDistance * MedianInPlace(logs);
+  constexpr double kSigmaPerMad = 1.4826;  // this holds for a normal distribution
+  return kSigmaPerMad * MedianInPlace(logs);
 }
 
 // The limit comes from the faster half of the steps, then from all that are within that limit, and
@@ -46,16 +47,20 @@ std::int64_t SlowLimit(std::vector<std::int64_t> durations_ns, double factor) {
   constexpr double kLeastExcessNanos = 10e3;
   // Past this a step is worth explaining, however much the rest vary.
   constexpr double kMostFactor = 3;
+  // The estimate settles in a few rounds. This only bounds the cost of one that creeps up.
   constexpr int kMostRounds = 12;
+  // The limit lies this many deviations above the largest value that noise is expected to give.
+  constexpr double kMarginDeviations = 1.5;
+  constexpr std::ptrdiff_t kFewestForSpread = 2;
   if (factor > 0) return LimitAbove(Median(durations_ns), factor, 0);
   // The largest of n normal values lies near sqrt(2 ln n) deviations.
   const double deviations =
-      std::sqrt(2 * std::log(static_cast<double>(durations_ns.size()) + 1)) + 1.5;
+      std::sqrt(2 * std::log(static_cast<double>(durations_ns.size()) + 1)) + kMarginDeviations;
   std::ranges::sort(durations_ns);
-  auto end =
-      durations_ns.begin() +
-      std::min<std::ptrdiff_t>(std::max<std::ptrdiff_t>((std::ssize(durations_ns) + 1) / 2, 2),
-                               std::ssize(durations_ns));
+  auto end = durations_ns.begin() +
+             std::min<std::ptrdiff_t>(
+                 std::max<std::ptrdiff_t>((std::ssize(durations_ns) + 1) / 2, kFewestForSpread),
+                 std::ssize(durations_ns));
   std::int64_t limit_ns = 0;
   for (int round = 0; round < kMostRounds; ++round) {
     const std::vector usual_ns(durations_ns.begin(), end);

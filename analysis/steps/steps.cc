@@ -13,7 +13,8 @@
 namespace stepscope::internal::analysis {
 namespace {
 
-struct Found {
+// A step and the name of its series.
+struct FoundStep {
   Window window;
   std::string_view series;
 };
@@ -23,7 +24,7 @@ struct NumberedName {
   std::optional<std::int64_t> number;
 };
 
-// "ProfilerStep" and 7 of "ProfilerStep#7".
+// Splits "ProfilerStep#7" into "ProfilerStep" and 7.
 NumberedName SplitNumber(std::string_view name) {
   const std::string_view digits = name.substr(name.find_last_not_of("0123456789") + 1);
   const std::optional<std::int64_t> number = importers::ParseInteger(digits);
@@ -41,9 +42,11 @@ Window WindowOf(const Trace::Span& span, std::uint32_t track, std::int64_t numbe
           .span = &span};
 }
 
-std::vector<Found> MarkedSteps(const Trace& trace) {
-  std::vector<Found> found;
-  std::unordered_map<StringId, std::optional<std::int64_t>> only_number;  // by name
+// Returns the spans that their producer marked as steps.
+std::vector<FoundStep> MarkedSteps(const Trace& trace) {
+  std::vector<FoundStep> found;
+  // A name maps to its steps' number, or to nothing if they have several.
+  std::unordered_map<StringId, std::optional<std::int64_t>> only_number;
   for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) {
     for (const Trace::Span& span : trace.tracks[track].spans) {
       if (span.role != Trace::Role::kStep) continue;
@@ -54,7 +57,8 @@ std::vector<Found> MarkedSteps(const Trace& trace) {
       if (only != number) only.reset();
     }
   }
-  // A name that only one step has may end in that step's number.
+  // A name that only one step has may end in that step's number, which is no part of the series'
+  // name.
   for (auto& [window, series] : found) {
     series = trace.strings[window.span->name];
     if (only_number[window.span->name]) series = SplitNumber(series).stem;
@@ -62,9 +66,11 @@ std::vector<Found> MarkedSteps(const Trace& trace) {
   return found;
 }
 
-std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
+// Returns the spans called `name` or, if there are none, those called `name` and a number. A span
+// inside another of the name is a part of that step, and no step itself.
+std::vector<FoundStep> NamedSteps(const Trace& trace, std::string_view name) {
   const StringId exact = trace.strings.Find(name);
-  std::vector<Found> found;
+  std::vector<FoundStep> found;
   const auto add = [&](const Trace::Span& span, std::uint32_t track, bool numbered) {
     const std::string_view text = trace.strings[span.name];
     if (numbered ? !text.starts_with(name) || SplitNumber(text).stem != name
@@ -91,8 +97,9 @@ std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
   if (found.empty()) {
     throw base::InvalidArgument("no span is called '{}'; `stepscope report` lists the names", name);
   }
-  std::ranges::stable_sort(found, {}, [](const Found& step) { return step.window.start_ns; });
-  std::unordered_map<std::uint32_t, std::int64_t> counts;  // by process
+  std::ranges::stable_sort(found, {}, [](const FoundStep& step) { return step.window.start_ns; });
+  // A step's number comes from its argument, or its name, or its position in its process.
+  std::unordered_map<std::uint32_t, std::int64_t> counts;
   for (auto& [window, series] : found) {
     const std::int64_t place = counts[trace.tracks[window.track].process]++;
     const auto in_name =
@@ -103,64 +110,72 @@ std::vector<Found> NamedSteps(const Trace& trace, std::string_view name) {
   return found;
 }
 
-std::vector<Worker> WorkersOf(const Trace& trace, const std::vector<Found>& found) {
-  std::map<std::uint32_t, std::int64_t> step_ns_by_process;
+std::vector<Worker> WorkersOf(const Trace& trace, const std::vector<FoundStep>& found) {
+  std::map<std::uint32_t, StepExtent> extents;
   for (const auto& [window, series] : found) {
-    trace::AddSaturating(step_ns_by_process[trace.tracks[window.track].process],
-                         window.duration_ns());
+    StepExtent& extent = extents[trace.tracks[window.track].process];
+    extent.start_ns = std::min(extent.start_ns, window.start_ns);
+    extent.end_ns = std::max(extent.end_ns, window.end_ns);
+    trace::AddSaturating(extent.total_ns, window.duration_ns());
   }
-  return MakeWorkers(trace, step_ns_by_process);
+  return MakeWorkers(trace, extents);
 }
 
+// Tells whether steps run side by side, as requests do, and not one after another.
 bool AreConcurrent(const std::vector<Window>& steps) {
+  // The steps of a loop may overlap a little, or now and then, as when a marker is closed late.
+  constexpr std::int64_t kOverlapDivisor = 10;  // an overlap counts past a tenth of a step
+  constexpr std::size_t kCountDivisor = 10;     // and over a tenth of the steps must have one
   std::size_t overlapping = 0;
   for (std::size_t i = 1; i < steps.size(); ++i) {
     const std::int64_t shared_ns = steps[i - 1].end_ns - steps[i].start_ns;
-    if (shared_ns > steps[i - 1].duration_ns() / 10) ++overlapping;
+    if (shared_ns > steps[i - 1].duration_ns() / kOverlapDivisor) ++overlapping;
   }
-  return 10 * overlapping > steps.size();
+  return kCountDivisor * overlapping > steps.size();
 }
 
 // Each step's spans are read for it alone, so steps that all overlap would take quadratic time.
-void RefuseDeepOverlap(const Trace& trace, const std::vector<Found>& found) {
+void RefuseDeepOverlap(const Trace& trace, const std::vector<FoundStep>& found) {
+  // This bounds how often the average span is read, far above what real traces need.
   constexpr std::ptrdiff_t kMostStepsOverASpan = 1000;
-  std::ptrdiff_t room = 0;
+  std::ptrdiff_t budget = 0;
   for (const Trace::Track& track : trace.tracks)
-    room += kMostStepsOverASpan * std::ssize(track.spans);
+    budget += kMostStepsOverASpan * std::ssize(track.spans);
   for (const auto& [window, series] : found) {
     if (window.span != nullptr && window.span->unfinished) continue;
     const auto first_from = [&spans = trace.tracks[window.track].spans](std::int64_t time_ns) {
       return std::ranges::lower_bound(spans, time_ns, {}, &Trace::Span::start_ns);
     };
-    room -= first_from(window.end_ns) - first_from(window.start_ns);
+    budget -= first_from(window.end_ns) - first_from(window.start_ns);
   }
-  if (room >= 0) return;
+  if (budget >= 0) return;
   throw Error(ErrorCode::kResourceExhausted,
               fmt::format("over {} steps of its own thread overlap the average span; name a span "
                           "that overlaps less with --step",
                           kMostStepsOverASpan));
 }
 
-Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
+Steps GroupIntoSeries(const Trace& trace, StepSource source, std::vector<FoundStep> found) {
   RefuseDeepOverlap(trace, found);
   Steps steps{.source = source, .workers = WorkersOf(trace, found), .series = {}};
   std::vector<std::size_t> worker_of(trace.processes.size());
   for (std::size_t i = 0; i < steps.workers.size(); ++i) worker_of[steps.workers[i].process] = i;
-  std::ranges::stable_sort(found, {}, [](const Found& step) { return step.window.start_ns; });
+  std::ranges::stable_sort(found, {}, [](const FoundStep& step) { return step.window.start_ns; });
 
-  struct Draft {
+  struct SeriesDraft {
     std::map<std::size_t, std::vector<Window>> by_worker;
     std::vector<Window> unfinished;
     std::int64_t total_ns = 0;
     std::size_t count = 0;
-    std::size_t steps_inside = 0;
+    std::size_t steps_inside = 0;  // counts the steps of other series that its steps contain
   };
   using Key = std::pair<bool, std::string_view>;  // whether its workers are auxiliary, and a name
-  std::map<Key, Draft> drafts;
-  std::unordered_map<std::uint32_t, std::pair<std::int64_t, Draft*>> outermost;  // by track
+  std::map<Key, SeriesDraft> drafts;
+  // Each track maps to the end and the series of its latest outermost step.
+  std::unordered_map<std::uint32_t, std::pair<std::int64_t, SeriesDraft*>> outermost;
   for (const auto& [window, name] : found) {
     const std::size_t worker = worker_of[trace.tracks[window.track].process];
-    Draft& draft = drafts[{steps.workers[worker].auxiliary, name}];
+    SeriesDraft& draft = drafts[{steps.workers[worker].auxiliary, name}];
     if (window.span != nullptr && window.span->unfinished) {
       draft.unfinished.push_back(window);
       continue;
@@ -178,8 +193,8 @@ Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
 
   // The series with the most time comes first, except that epochs follow the steps that they hold,
   // and auxiliary workers' series follow all others.
-  std::vector<std::pair<Key, Draft>> ordered(std::make_move_iterator(drafts.begin()),
-                                             std::make_move_iterator(drafts.end()));
+  std::vector<std::pair<Key, SeriesDraft>> ordered(std::make_move_iterator(drafts.begin()),
+                                                   std::make_move_iterator(drafts.end()));
   std::ranges::stable_sort(ordered, {}, [](const auto& entry) {
     const auto& [key, draft] = entry;
     return std::tuple(key.first, draft.steps_inside > draft.count, -draft.total_ns);
@@ -202,15 +217,16 @@ Steps Arrange(const Trace& trace, StepSource source, std::vector<Found> found) {
 }  // namespace
 
 Steps FindSteps(const Trace& trace, std::string_view step_name) {
-  if (!step_name.empty()) return Arrange(trace, StepSource::kNamed, NamedSteps(trace, step_name));
-  std::vector<Found> found = MarkedSteps(trace);
-  if (!found.empty()) return Arrange(trace, StepSource::kMarkers, std::move(found));
+  if (!step_name.empty())
+    return GroupIntoSeries(trace, StepSource::kNamed, NamedSteps(trace, step_name));
+  std::vector<FoundStep> found = MarkedSteps(trace);
+  if (!found.empty()) return GroupIntoSeries(trace, StepSource::kMarkers, std::move(found));
   const std::optional<Repeating> repeating = FindRepeatingSpan(trace);
   if (!repeating) return {};
   found.reserve(repeating->steps.size());
   for (const Window& window : repeating->steps)
     found.push_back({.window = window, .series = repeating->name});
-  return Arrange(trace, StepSource::kRepeating, std::move(found));
+  return GroupIntoSeries(trace, StepSource::kRepeating, std::move(found));
 }
 
 Steps WholeTrace(const Trace& trace) {
@@ -218,6 +234,7 @@ Steps WholeTrace(const Trace& trace) {
   for (std::uint32_t track = 0; track < trace.tracks.size(); ++track) worker.AddTrack(trace, track);
   if (worker.tracks.empty()) return {};
   Window whole{.start_ns = INT64_MAX};
+  // Any host thread is preferred to a device's stream, and then the one with more busy time.
   std::pair<bool, std::int64_t> busiest(false, -1);
   for (const std::uint32_t index : worker.tracks) {
     const Trace::Track& track = trace.tracks[index];

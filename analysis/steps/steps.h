@@ -1,4 +1,8 @@
-// Finding the steps of a trace, for explain and diff.
+// explain and diff compare steps, but a trace only holds spans. This file finds the spans that are
+// steps, and sorts them by name into series and by process into workers.
+//
+// A trace may mark its steps, the user may name them, or they may have to be inferred from what
+// repeats. The code that reads the result need not know which.
 #pragma once
 
 #include <cstddef>
@@ -14,18 +18,20 @@
 
 namespace stepscope::internal::analysis {
 
-/// A stretch of one thread's time: a step, or the gap before one.
+/// An interval of one thread's time, which is a step or the gap before one. It never ends before it
+/// starts.
 struct Window {
-  std::int64_t number = 0;
+  std::int64_t number = 0;  ///< A gap has the number of the step after it.
   std::int64_t start_ns = 0;
   std::int64_t end_ns = 0;
   std::uint32_t track = 0;
-  const Trace::Span* span = nullptr;  ///< The step's own, if it has one.
+  const Trace::Span* span = nullptr;  ///< It is null for a gap or an inferred iteration.
 
   [[nodiscard]] std::int64_t duration_ns() const { return end_ns - start_ns; }
 };
 
-/// The finished steps of one name on one worker, by start.
+/// The finished steps of one name on one worker. There is at least one, and they are sorted by
+/// start.
 struct WorkerSteps {
   std::size_t worker = 0;  ///< An index into Steps::workers.
   std::vector<Window> steps;
@@ -38,33 +44,34 @@ struct Series {
 
   /// The workers that finished a step of this name. An index into this list is called a peer.
   std::vector<WorkerSteps> workers;
-  std::vector<Window> unfinished;
+  std::vector<Window> unfinished;  ///< These were open when the trace ended. Each has a span.
 };
 
-/// Borrows the trace's spans.
+/// All the steps of a trace. It points into the trace, which must outlive it.
 struct Steps {
   StepSource source = StepSource::kNone;
   std::vector<Worker> workers;
-  std::vector<Series> series;  ///< The main one first. With no source there is none.
+  std::vector<Series> series;  ///< The first is the job's main one.
 };
 
-/// The spans called `step_name`, or if that is empty the marked steps, or else the span that
-/// repeats. Throws Error if no span has that name.
+/// Takes the spans called `step_name` for the steps. If that is empty, it takes the marked steps,
+/// or else the span that repeats, or else returns no series. Throws Error if no span has that name.
 Steps FindSteps(const Trace& trace, std::string_view step_name);
 
-/// The whole trace as one step of one worker, on the busiest thread.
+/// Takes the whole trace for one step of one worker, on the busiest thread.
 Steps WholeTrace(const Trace& trace);
 
+/// The steps that are inferred for a trace that marks none, sorted by start.
 struct Repeating {
   std::string name;
   std::vector<Window> steps;
 };
 
-/// The outermost span that repeats and fills most of a thread's time, if there is one.
+/// Finds the outermost span that repeats and fills most of a thread's time, if there is one.
 std::optional<Repeating> FindRepeatingSpan(const Trace& trace);
 
-/// The time from the step before to the one at `index`. The first has none, nor has a concurrent
-/// one.
+/// Returns the time between the step at `index` and the one before it. The first step has no gap,
+/// and neither have concurrent steps.
 std::optional<Window> GapBefore(const WorkerSteps& owner, std::size_t index);
 
 std::vector<std::int64_t> DurationsOf(const std::vector<Window>& windows);

@@ -1,6 +1,7 @@
 #include "analysis/steps/workers.h"
 
 #include <algorithm>
+#include <functional>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -68,12 +69,12 @@ std::vector<MaybeIndex> ParentsOf(const Trace& trace) {
 
 class WorkerMaker {
  public:
-  WorkerMaker(const Trace& trace, const std::map<std::uint32_t, std::int64_t>& step_ns_by_process)
+  WorkerMaker(const Trace& trace, const std::map<std::uint32_t, StepExtent>& extents)
       : trace_(&trace), worker_of_(trace.processes.size()), ancestor_of_(trace.processes.size()) {
-    for (const auto& [process, ns] : step_ns_by_process) {
+    for (const auto& [process, extent] : extents) {
       worker_of_[process] = workers_.size();
       workers_.emplace_back().process = process;
-      step_ns_.push_back(ns);
+      extents_.push_back(extent);
     }
   }
 
@@ -126,8 +127,8 @@ class WorkerMaker {
   }
 
   // Parentage may leave a rank with several workers, as when a fork server is not in the trace.
-  // Ranks are compared one process each, so the one that spends most time in steps is chosen. A
-  // lone rank is compared with none, and keeps them all: they may be a server's processes.
+  // Ranks are compared one process at a time, so the others become auxiliary. A lone rank is
+  // compared with none, and keeps them all: they may be a server's processes.
   void ChooseOneForEachRank() {
     std::map<RankKey, std::vector<std::size_t>> by_rank;
     for (std::size_t i = 0; i < workers_.size(); ++i) {
@@ -135,13 +136,25 @@ class WorkerMaker {
         by_rank[RankKeyOf(ProcessOf(i))].push_back(i);
     }
     has_ranks_ = !by_rank.empty();
-    for (const auto& [key, all] : by_rank) {
-      const std::size_t chosen =
-          std::ranges::max(all, {}, [&](std::size_t worker) { return step_ns_[worker]; });
-      for (const std::size_t i : all) {
-        workers_[i].auxiliary = by_rank.size() > 1 && i != chosen;
-        workers_[i].shares_rank = by_rank.size() == 1 && all.size() > 1;
+    for (auto& [key, all] : by_rank) {
+      if (by_rank.size() > 1) {
+        KeepOneAtATime(std::move(all));
+      } else if (all.size() > 1) {
+        for (const std::size_t worker : all) workers_[worker].shares_rank = true;
       }
+    }
+  }
+
+  // Of the workers that take steps at the same time, this keeps the one that spends most in them.
+  void KeepOneAtATime(std::vector<std::size_t> all) {
+    std::ranges::stable_sort(all, std::greater(),
+                             [&](std::size_t worker) { return extents_[worker].total_ns; });
+    std::map<std::int64_t, std::int64_t> start_by_end;  // the kept extents never overlap
+    for (const std::size_t worker : all) {
+      const StepExtent& extent = extents_[worker];
+      const auto next = start_by_end.lower_bound(extent.start_ns);
+      workers_[worker].auxiliary = next != start_by_end.end() && next->second <= extent.end_ns;
+      if (!workers_[worker].auxiliary) start_by_end.emplace(extent.end_ns, extent.start_ns);
     }
   }
 
@@ -190,7 +203,7 @@ class WorkerMaker {
 
   const Trace* trace_;
   std::vector<Worker> workers_;
-  std::vector<std::int64_t> step_ns_;    // by worker
+  std::vector<StepExtent> extents_;      // by worker
   std::vector<MaybeIndex> worker_of_;    // by process
   std::vector<MaybeIndex> ancestor_of_;  // by process: the oldest worker of its rank above it
   bool has_ranks_ = false;
@@ -206,8 +219,8 @@ void Worker::AddTrack(const Trace& trace, std::uint32_t index) {
 }
 
 std::vector<Worker> MakeWorkers(const Trace& trace,
-                                const std::map<std::uint32_t, std::int64_t>& step_ns_by_process) {
-  return WorkerMaker(trace, step_ns_by_process).Make();
+                                const std::map<std::uint32_t, StepExtent>& extents) {
+  return WorkerMaker(trace, extents).Make();
 }
 
 }  // namespace stepscope::internal::analysis

@@ -23,7 +23,7 @@ struct Worker {
   /// one, it is the worker's position among those that are not auxiliary. It is never an index.
   std::optional<std::int64_t> rank;
   bool states_rank = false;  ///< `rank` is the process's own, and not a position.
-  bool shares_rank = false;  ///< Another worker that is not auxiliary has the same rank.
+  bool shares_rank = false;  ///< It is one of several workers of the trace's only rank.
 
   /// It only assists the processes that run the job, as a data loader's child process or a launcher
   /// does. Its steps are analysed apart from theirs, and it never counts as a rank.
@@ -36,12 +36,20 @@ struct Worker {
   void AddTrack(const Trace& trace, std::uint32_t index);
 };
 
-/// Makes one worker for each key of `step_ns_by_process`, in their order. The keys are the indices
-/// of the processes that take steps, and each value is the time that the process spent in them.
+/// When one process took steps, and how long it spent in them.
+struct StepExtent {
+  std::int64_t start_ns = INT64_MAX;
+  std::int64_t end_ns = 0;
+  std::int64_t total_ns = 0;
+};
+
+/// Makes one worker for each key of `extents`, in their order. The keys are the indices of the
+/// processes that take steps.
 ///
-/// In a trace of several ranks, exactly one worker of each rank is not auxiliary. A track belongs
-/// to at most two workers: an auxiliary one, and the one that this assists.
+/// In a trace of several ranks, the workers of one rank that are not auxiliary never overlap in
+/// time: a rank has several only if it was captured several times, or was restarted. A track
+/// belongs to at most two workers: an auxiliary one, and the one that this assists.
 std::vector<Worker> MakeWorkers(const Trace& trace,
-                                const std::map<std::uint32_t, std::int64_t>& step_ns_by_process);
+                                const std::map<std::uint32_t, StepExtent>& extents);
 
 }  // namespace stepscope::internal::analysis

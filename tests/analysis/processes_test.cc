@@ -31,6 +31,7 @@ struct Looper {
   double work_us = 100;
   double step_6_us = 0;  // more work in that step
   double sync_until_us = 0;
+  int first_step = 0;
 };
 
 // Twelve steps of "work", each followed by a collective up to `sync_until_us` into the step.
@@ -41,7 +42,8 @@ MergeInput InputOf(const Looper& looper) {
   process.parent_pid = looper.parent_pid;
   process.rank = looper.rank;
   process.host = job.trace().strings.Intern(looper.host);
-  for (int step = 0; step < 12; ++step) {
+  job.Pause(1000.0 * looper.first_step);
+  for (int step = looper.first_step; step < looper.first_step + 12; ++step) {
     const auto body = [&] {
       job.Work("work", looper.work_us + (step == 6 ? looper.step_6_us : 0));
       if (looper.sync_until_us > 0) job.Work("all_reduce", looper.sync_until_us - looper.work_us);
@@ -110,6 +112,17 @@ TEST(Ranks, KeepOneProcessEachEvenIfItsParentIsNotInTheTrace) {
   ASSERT_THAT(explanation.slow_steps,
               ElementsAre(Field(&SlowStep::name, "train (in other processes)")));
   EXPECT_EQ(explanation.slow_steps[0].rank, 11);
+}
+
+TEST(Ranks, CountOnceIfTheyWereCapturedTwice) {
+  std::vector<Looper> all = FourRanks();
+  for (Looper later : FourRanks()) {
+    later.first_step = 100;
+    all.push_back(later);
+  }
+  const Explanation explanation = ExplainAll(all);
+  EXPECT_THAT(explanation.series, ElementsAre(IsSeries("train", 4, 24)));
+  EXPECT_EQ(explanation.straggler_rank, 12);
 }
 
 TEST(Ranks, MayBeChildrenOfAnotherRankOrOfALauncher) {
