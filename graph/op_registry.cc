@@ -1,10 +1,10 @@
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "base/mutex.h"
 #include "graph/ops/families.h"
 #include "graph/signature.h"
 #include "stepscope/op_def.h"
@@ -22,7 +22,7 @@ class OpRegistry {
 
   const OpDef& Add(const OpSpec& spec) {
     const OpDef op = internal::graph::ParseOp(spec);
-    const std::scoped_lock lock(mutex_);
+    const internal::base::MutexLock lock(mutex_);
     const auto [entry, added] = ops_.try_emplace(op.name, op);
     if (!added) {
       throw Error(ErrorCode::kAlreadyExists, fmt::format("there is already an op '{}'", op.name));
@@ -31,13 +31,13 @@ class OpRegistry {
   }
 
   const OpDef* Find(std::string_view name) {
-    const std::scoped_lock lock(mutex_);
+    const internal::base::MutexLock lock(mutex_);
     const auto found = ops_.find(name);
     return found == ops_.end() ? nullptr : &found->second;
   }
 
   std::vector<const OpDef*> List() {
-    const std::scoped_lock lock(mutex_);
+    const internal::base::MutexLock lock(mutex_);
     std::vector<const OpDef*> ops;
     ops.reserve(ops_.size());
     for (const auto& [name, op] : ops_) ops.push_back(&op);
@@ -53,8 +53,8 @@ class OpRegistry {
     }
   }
 
-  std::mutex mutex_;
-  std::map<std::string, OpDef, std::less<>> ops_;
+  internal::base::Mutex mutex_;
+  std::map<std::string, OpDef, std::less<>> ops_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace

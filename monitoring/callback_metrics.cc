@@ -1,7 +1,7 @@
-#include <mutex>
 #include <new>
 
 #include "base/forks.h"
+#include "base/mutex.h"
 #include "monitoring/metric.h"
 #include "monitoring/thread_cells.h"
 #include "stepscope/monitoring.h"
@@ -22,7 +22,8 @@ class CallbackMetric final : public internal::monitoring::Metric {
 
   [[nodiscard]] MetricSnapshot Collect() const override {
     MetricSnapshot snapshot = description();
-    const std::scoped_lock lock(Mutex());
+    RecoverFromFork();
+    const internal::base::MutexLock lock(mutex_);
     try {
       if (read_) {
         const double value = read_();
@@ -38,25 +39,26 @@ class CallbackMetric final : public internal::monitoring::Metric {
   void Begin() override {}
 
   void Retire() noexcept override {
-    const std::scoped_lock lock(Mutex());
+    RecoverFromFork();
+    const internal::base::MutexLock lock(mutex_);
     read_ = nullptr;
   }
 
  private:
   std::unique_ptr<internal::monitoring::Series> MakeSeries() override { return nullptr; }
 
-  // A thread that did not survive a fork may have been in the callback.
-  std::mutex& Mutex() const noexcept {
-    const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  // A thread that did not survive a fork may have been in the callback, holding the mutex.
+  void RecoverFromFork() const noexcept {
+    const internal::base::MutexLock lock(internal::monitoring::MetricsMutex());
     if (std::exchange(forks_, internal::base::ForkCount()) != internal::base::ForkCount())
-      new (&mutex_) std::mutex;
-    return mutex_;
+      new (&mutex_) internal::base::Mutex;
   }
 
-  mutable std::uint32_t forks_ = internal::base::ForkCount();
-  mutable std::mutex mutex_;
-  mutable std::uint64_t failures_ = 0;
-  std::function<double()> read_;
+  mutable std::uint32_t forks_ STEPSCOPE_GUARDED_BY(internal::monitoring::MetricsMutex()) =
+      internal::base::ForkCount();
+  mutable internal::base::Mutex mutex_;
+  mutable std::uint64_t failures_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::function<double()> read_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace

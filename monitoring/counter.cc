@@ -1,5 +1,5 @@
-#include <mutex>
 
+#include "base/mutex.h"
 #include "monitoring/metric.h"
 #include "monitoring/thread_cells.h"
 #include "stepscope/monitoring.h"
@@ -46,7 +46,7 @@ void IncreaseSlowly(SeriesKey key, std::int64_t amount) noexcept {
 }  // namespace internal::monitoring
 
 std::int64_t CounterCell::value() const {
-  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  const internal::base::MutexLock lock(internal::monitoring::MetricsMutex());
   return internal::monitoring::IsLive(key_) ? internal::monitoring::Total(key_) : 0;
 }
 

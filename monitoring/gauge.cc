@@ -1,6 +1,6 @@
-#include <mutex>
 #include <new>
 
+#include "base/mutex.h"
 #include "monitoring/metric.h"
 #include "monitoring/thread_cells.h"
 #include "stepscope/monitoring.h"
@@ -40,12 +40,12 @@ void GaugeCell<std::string>::Set(std::string_view value) const noexcept {
   } catch (const std::bad_alloc&) {
     copy = "(no memory)";  // short enough to need none
   }
-  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  const internal::base::MutexLock lock(internal::monitoring::MetricsMutex());
   value_->swap(copy);
 }
 
 std::string GaugeCell<std::string>::value() const {
-  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  const internal::base::MutexLock lock(internal::monitoring::MetricsMutex());
   return *value_;
 }
 

@@ -1,9 +1,10 @@
 #include "monitoring/metric.h"
 
 #include <algorithm>
-#include <mutex>
+#include <cassert>
 
 #include "base/hash.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "monitoring/names.h"
 #include "monitoring/thread_cells.h"
@@ -34,7 +35,7 @@ Metric::Metric(MetricSnapshot description, std::size_t max_series)
 }
 
 Metric::~Metric() {
-  const std::scoped_lock lock(MetricsMutex());
+  const base::MutexLock lock(MetricsMutex());
   for (const auto& series : series_) ReleaseSlot(series->key);
 }
 
@@ -75,20 +76,25 @@ Series& Metric::Find(std::span<const std::string_view> labels) {
   for (const std::string_view label : labels) texts.push_back(base::ToValidUtf8(label));
   std::vector<std::string_view> valid(texts.begin(), texts.end());
 
-  std::unique_lock lock(MetricsMutex(), std::defer_lock);
-  if (overflow_ == nullptr) lock.lock();  // after that the table never changes
-  if (Series* const series = Search(valid)) return *series;
-  if (series_.size() < max_series_) return Add(valid);
+  // Once there is an overflow series the table never changes, so it is searched without the lock.
   if (overflow_ == nullptr) {
-    std::ranges::fill(valid, kOverflowLabel);
-    Series* const named_so = Search(valid);
-    overflow_ = named_so != nullptr ? named_so : &Add(valid);
+    const base::MutexLock lock(MetricsMutex());
+    if (Series* const series = Search(valid)) return *series;
+    if (series_.size() < max_series_) return Add(valid);
+    if (overflow_ == nullptr) {
+      std::ranges::fill(valid, kOverflowLabel);
+      Series* const named_so = Search(valid);
+      overflow_ = named_so != nullptr ? named_so : &Add(valid);
+    }
+  } else if (Series* const series = Search(valid)) {
+    return *series;
   }
   ++overflowed_;
   return *overflow_;
 }
 
 Series& Metric::Add(std::span<const std::string_view> labels) {
+  assert(overflow_ == nullptr && Search(labels) == nullptr);
   if (2 * (series_.size() + 1) > index_.load()->places.size()) {
     Index& larger = *indexes_.emplace_back(std::make_unique<Index>(65 - index_.load()->shift));
     for (const auto& series : series_) larger.Insert(*series);
@@ -98,6 +104,7 @@ Series& Metric::Add(std::span<const std::string_view> labels) {
   Series& series = *series_.emplace_back(MakeSeries());
   series.labels = std::move(texts);
   series.hash = HashLabels(labels);
+  assert(2 * series_.size() <= index_.load()->places.size());
   index_.load()->Insert(series);
   return series;
 }

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
+#include "monitoring/thread_cells.h"
 #include "stepscope/metric_cells.h"
 #include "stepscope/metric_snapshot.h"
 
@@ -75,20 +77,19 @@ class Metric {
     std::vector<std::atomic<Series*>> places;
   };
 
-  /// Called with the lock held.
-  virtual std::unique_ptr<Series> MakeSeries() = 0;
+  virtual std::unique_ptr<Series> MakeSeries() STEPSCOPE_REQUIRES(MetricsMutex()) = 0;
 
   [[nodiscard]] Series* Search(std::span<const std::string_view> labels) const noexcept;
   Series& FindSlowly(std::span<const std::string_view> labels);
-  Series& Add(std::span<const std::string_view> labels);
+  Series& Add(std::span<const std::string_view> labels) STEPSCOPE_REQUIRES(MetricsMutex());
 
   MetricSnapshot description_;
   std::size_t max_series_;
   std::atomic<Index*> index_{nullptr};
   std::atomic<Series*> overflow_{nullptr};
   std::atomic<std::uint64_t> overflowed_{0};
-  std::vector<std::unique_ptr<Index>> indexes_;
-  std::vector<std::unique_ptr<Series>> series_;
+  std::vector<std::unique_ptr<Index>> indexes_ STEPSCOPE_GUARDED_BY(MetricsMutex());
+  std::vector<std::unique_ptr<Series>> series_ STEPSCOPE_GUARDED_BY(MetricsMutex());
 };
 
 }  // namespace stepscope::internal::monitoring

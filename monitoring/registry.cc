@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "monitoring/metric.h"
 #include "monitoring/names.h"
 #include "monitoring/process_usage.h"
@@ -46,13 +46,13 @@ class Registry {
   }
 
   void Add(const std::shared_ptr<Metric>& metric) {
-    const std::scoped_lock lock(MetricsMutex());
+    const base::MutexLock lock(MetricsMutex());
     Claim(metric->description());
     metrics_.emplace(metric->description().name, metric);
   }
 
   void Remove(const Metric& metric) noexcept {
-    const std::scoped_lock lock(MetricsMutex());
+    const base::MutexLock lock(MetricsMutex());
     for (const std::string& exported : ExportedNames(metric.description())) owners_.erase(exported);
     metrics_.erase(metric.description().name);
   }
@@ -60,7 +60,7 @@ class Registry {
   [[nodiscard]] std::vector<MetricSnapshot> Collect() const {
     std::vector<std::shared_ptr<Metric>> metrics;
     {
-      const std::scoped_lock lock(MetricsMutex());
+      const base::MutexLock lock(MetricsMutex());
       for (const auto& [name, metric] : metrics_) metrics.push_back(metric);
     }
     std::vector<MetricSnapshot> snapshots;
@@ -72,7 +72,7 @@ class Registry {
   }
 
  private:
-  void Claim(const MetricSnapshot& metric) {
+  void Claim(const MetricSnapshot& metric) STEPSCOPE_REQUIRES(MetricsMutex()) {
     if (metrics_.contains(metric.name)) {
       throw Error(ErrorCode::kAlreadyExists, "there is already a metric '" + metric.name + "'");
     }
@@ -87,8 +87,9 @@ class Registry {
     for (const std::string& exported : names) owners_.emplace(exported, metric.name);
   }
 
-  std::map<std::string, std::shared_ptr<Metric>> metrics_;
-  std::map<std::string, std::string> owners_;  // of exported names
+  std::map<std::string, std::shared_ptr<Metric>> metrics_ STEPSCOPE_GUARDED_BY(MetricsMutex());
+  // The metric that each exported name belongs to.
+  std::map<std::string, std::string> owners_ STEPSCOPE_GUARDED_BY(MetricsMutex());
 };
 
 namespace {

@@ -1,10 +1,11 @@
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <map>
-#include <mutex>
 #include <new>
 #include <set>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "monitoring/metric.h"
 #include "monitoring/names.h"
@@ -20,13 +21,14 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 // Handles may outlive their metric, so each distinct list of limits is kept for good.
 const std::vector<double>& KeptForGood(const std::vector<double>& limits) {
   static auto* const kept = new std::set<std::vector<double>>;
-  const std::scoped_lock lock(MetricsMutex());
+  const base::MutexLock lock(MetricsMutex());
   return *kept->insert(limits).first;
 }
 
 // The first limit that is not below `sample`, or else the last. It compiles to conditional moves:
 // which way a search for a random sample turns cannot be predicted.
 std::size_t LimitFor(const std::vector<double>& limits, double sample) noexcept {
+  assert(!limits.empty());
   std::size_t first = 0;
   for (std::size_t count = limits.size(); count > 1;) {
     const std::size_t half = count / 2;
@@ -100,14 +102,14 @@ struct SamplerSeries final : Series {
 
   [[nodiscard]] MetricSnapshot::Value Read() const override {
     Histogram histogram = Summed(key, *limits);
-    const std::scoped_lock lock(MetricsMutex());
+    const base::MutexLock lock(MetricsMutex());
     for (const auto& [limit, exemplar] : exemplars) histogram.exemplars.push_back(exemplar);
     return histogram;
   }
 
   const std::vector<double>* limits;
   SamplerCell handle;
-  std::map<std::size_t, Exemplar> exemplars;  // by LimitFor()
+  std::map<std::size_t, Exemplar> exemplars STEPSCOPE_GUARDED_BY(MetricsMutex());  // by LimitFor()
 };
 
 class SamplerMetric final : public Metric {
@@ -155,7 +157,7 @@ void SamplerCell::Add(double sample) const noexcept {
 
 Histogram SamplerCell::value() const {
   if (limits_ == nullptr) return {};
-  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  const internal::base::MutexLock lock(internal::monitoring::MetricsMutex());
   return internal::monitoring::IsLive(key_) ? internal::monitoring::Summed(key_, *limits_)
                                             : internal::monitoring::Empty(*limits_);
 }
@@ -174,7 +176,7 @@ void Sampler::SetExemplar(const std::vector<std::string>& labels, Exemplar exemp
   const std::vector<std::string_view> views(labels.begin(), labels.end());
   auto& series = static_cast<internal::monitoring::SamplerSeries&>(metric().Find(views));
   const std::size_t limit = internal::monitoring::LimitFor(*series.limits, exemplar.value);
-  const std::scoped_lock lock(internal::monitoring::MetricsMutex());
+  const internal::base::MutexLock lock(internal::monitoring::MetricsMutex());
   series.exemplars.insert_or_assign(limit, std::move(exemplar));
 }
 

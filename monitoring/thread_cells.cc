@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <memory>
 #include <new>
 #include <utility>
@@ -45,7 +46,7 @@ struct Slots {
 };
 
 // Never destroyed: metrics with static lifetime may go at any point of exit.
-Slots& TheSlots() {
+Slots& TheSlots() STEPSCOPE_REQUIRES(MetricsMutex()) {
   static auto* const slots = new Slots;
   return *slots;
 }
@@ -64,7 +65,7 @@ CellArray* Grown(const CellArray* old, std::size_t slot) {
   return array;
 }
 
-constinit std::mutex metrics_mutex;
+constinit base::Mutex metrics_mutex;
 
 [[maybe_unused]] const bool kHandlesForks =
     base::HandleForks(base::ForkParticipant::kMetrics,
@@ -74,7 +75,7 @@ constinit std::mutex metrics_mutex;
 
 }  // namespace
 
-std::mutex& MetricsMutex() { return metrics_mutex; }
+base::Mutex& MetricsMutex() { return metrics_mutex; }
 
 SeriesKey AcquireSlot() {
   Slots& slots = TheSlots();
@@ -92,10 +93,12 @@ SeriesKey AcquireSlot() {
 void ReleaseSlot(SeriesKey key) noexcept {
   if (!IsLive(key)) return;
   TheSlots().live_ids[key.slot] = 0;
+  assert(TheSlots().free.size() < TheSlots().free.capacity());
   TheSlots().free.push_back(key.slot);
 }
 
 bool IsLive(SeriesKey key) noexcept {
+  assert(key.id == 0 || key.slot < TheSlots().live_ids.size());
   return key.id != 0 && TheSlots().live_ids[key.slot] == key.id;
 }
 

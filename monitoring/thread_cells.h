@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "stepscope/metric_cells.h"
 
 namespace stepscope::internal::monitoring {
@@ -32,12 +32,11 @@ struct alignas(64) ThreadSamples {
 
 /// Guards all that changes rarely: registries, the adding of series, and slots. One lock for all,
 /// so that fork() can hold it. It is never held while a callback runs.
-std::mutex& MetricsMutex();
+base::Mutex& MetricsMutex();
 
-// These three need that lock.
-SeriesKey AcquireSlot();
-void ReleaseSlot(SeriesKey key) noexcept;
-bool IsLive(SeriesKey key) noexcept;
+SeriesKey AcquireSlot() STEPSCOPE_REQUIRES(MetricsMutex());
+void ReleaseSlot(SeriesKey key) noexcept STEPSCOPE_REQUIRES(MetricsMutex());
+bool IsLive(SeriesKey key) noexcept STEPSCOPE_REQUIRES(MetricsMutex());
 
 /// The calling thread's cell for a series; null if the key is stale or there is no memory.
 ThreadCell* TakeCell(SeriesKey key) noexcept;

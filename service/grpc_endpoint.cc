@@ -1,9 +1,9 @@
 // Carries ProfilerService over gRPC's generic API, which needs no protobuf library.
 #include <atomic>
+#include <cassert>
 #include <chrono>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <thread>
 
 #include <grpcpp/generic/async_generic_service.h>
@@ -11,6 +11,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "base/mutex.h"
 #include "base/quiet_thread.h"
 #include "proto/service_fields.h"
 #include "service/credentials.h"
@@ -31,7 +32,7 @@ class Workers {
   /// Error if there are too many.
   void Start(std::shared_ptr<Interrupt> interrupt, std::function<void()> work,
              std::function<void()> reply) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     workers_.remove_if([](Worker& worker) {
       if (worker.stage != Stage::kDone) return false;
       worker.thread.join();
@@ -61,7 +62,7 @@ class Workers {
   void Close() {
     std::list<Worker> workers;
     {
-      const std::scoped_lock lock(mutex_);
+      const base::MutexLock lock(mutex_);
       closed_ = true;
       workers.swap(workers_);
     }
@@ -78,9 +79,9 @@ class Workers {
   };
 
   std::size_t most_;
-  std::mutex mutex_;
-  std::list<Worker> workers_;
-  bool closed_ = false;
+  base::Mutex mutex_;
+  std::list<Worker> workers_ STEPSCOPE_GUARDED_BY(mutex_);
+  bool closed_ STEPSCOPE_GUARDED_BY(mutex_) = false;
 };
 
 // A reply stays in memory until its client has taken it, and one that is alive need never do so. So
@@ -90,7 +91,8 @@ class UnsentReplies {
   explicit UnsentReplies(int most) : most_(static_cast<std::size_t>(most)) {}
 
   void Add(grpc::CallbackServerContext& call) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
+    assert(calls_.size() <= most_);
     calls_.push_back(&call);
     if (calls_.size() <= most_) return;
     calls_.front()->TryCancel();  // gRPC then ends it on another thread
@@ -98,14 +100,14 @@ class UnsentReplies {
   }
 
   void Remove(grpc::CallbackServerContext& call) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     calls_.remove(&call);
   }
 
  private:
   std::size_t most_;
-  std::mutex mutex_;
-  std::list<grpc::CallbackServerContext*> calls_;
+  base::Mutex mutex_;
+  std::list<grpc::CallbackServerContext*> calls_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 // What all calls share.

@@ -1,6 +1,7 @@
 #include "service/profiler_service.h"
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <optional>
 
@@ -8,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "base/readable.h"
 #include "base/wire_message.h"
 #include "profiler/capture.h"
@@ -119,15 +121,15 @@ std::string SnapshotReply(std::string_view request) {
 }  // namespace
 
 void Interrupt::Raise(Reason reason) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   reason_ = std::max(reason_, reason);
   raised_.notify_all();
 }
 
 Reason Interrupt::WaitUntil(std::int64_t deadline_ns) {
-  std::unique_lock lock(mutex_);
+  base::MutexLock lock(mutex_);
   raised_.wait_for(lock, std::chrono::nanoseconds(deadline_ns - base::MonotonicNanos()),
-                   [this] { return reason_ != Reason::kNone; });
+                   [this]() STEPSCOPE_REQUIRES(mutex_) { return reason_ != Reason::kNone; });
   return reason_;
 }
 
@@ -136,13 +138,14 @@ class ProfilerService::Terminable {
  public:
   Terminable(ProfilerService& service, Interrupt& interrupt, std::string_view session_id)
       : service_(&service), interrupt_(&interrupt) {
-    const std::scoped_lock lock(service.mutex_);
+    const base::MutexLock lock(service.mutex_);
     service.session_ids_.emplace(&interrupt, session_id);
   }
   Terminable(const Terminable&) = delete;
   Terminable& operator=(const Terminable&) = delete;
   ~Terminable() {
-    const std::scoped_lock lock(service_->mutex_);
+    const base::MutexLock lock(service_->mutex_);
+    assert(service_->session_ids_.contains(interrupt_));
     service_->session_ids_.erase(interrupt_);
   }
 
@@ -239,7 +242,7 @@ std::string ProfilerService::Monitor(std::string_view bytes, Interrupt& interrup
 
 void ProfilerService::Terminate(std::string_view bytes) {
   const std::string_view wanted = Parsed(bytes).Bytes(fields::TerminateRequest::kSessionId);
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   for (const auto& [interrupt, session_id] : session_ids_) {
     if (session_id == wanted) interrupt->Raise(Reason::kWrapUp);
   }
@@ -250,7 +253,7 @@ void ProfilerService::StartContinuous(std::string_view bytes) {
   profiler::StartRemoteFlight({.bytes = options_.continuous_bytes,
                                .level = std::max(LevelIn(options), 1),
                                .gpu = GpuIf(AsksForDevices(options), options_.gpu)});
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   started_continuous_ = true;
 }
 

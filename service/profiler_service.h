@@ -3,10 +3,10 @@
 #include <condition_variable>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "stepscope/server.h"
 
 namespace stepscope::internal::service {
@@ -26,9 +26,9 @@ class Interrupt {
   Reason WaitUntil(std::int64_t deadline_ns);
 
  private:
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable raised_;
-  Reason reason_ = Reason::kNone;
+  Reason reason_ STEPSCOPE_GUARDED_BY(mutex_) = Reason::kNone;
 };
 
 /// tensorflow.ProfilerService on serialized messages, with nothing of the transport in it. Any
@@ -56,9 +56,10 @@ class ProfilerService {
   [[nodiscard]] std::int64_t CheckedNanos(std::uint64_t duration_ms) const;
 
   ServerOptions options_;
-  std::mutex mutex_;
-  std::map<Interrupt*, std::string> session_ids_;  // of the captures under way
-  bool started_continuous_ = false;
+  base::Mutex mutex_;
+  // Each capture that is under way has an entry.
+  std::map<Interrupt*, std::string> session_ids_ STEPSCOPE_GUARDED_BY(mutex_);
+  bool started_continuous_ STEPSCOPE_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace stepscope::internal::service

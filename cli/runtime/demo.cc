@@ -4,7 +4,6 @@
 #include <deque>
 #include <filesystem>
 #include <limits>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -12,6 +11,7 @@
 #include <fmt/core.h>
 
 #include "analysis/json.h"
+#include "base/mutex.h"
 #include "base/readable.h"
 #include "cli/interruption.h"
 #include "cli/runtime/commands.h"
@@ -44,8 +44,8 @@ class Prefetcher {
 
   Examples Next() {
     STEPSCOPE_SPAN("IteratorGetNext");  // XProf counts a span of this name as waiting for input
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return !queue_.empty(); });
+    base::MutexLock lock(mutex_);
+    changed_.wait(lock, [this]() STEPSCOPE_REQUIRES(mutex_) { return !queue_.empty(); });
     Batch batch = std::move(queue_.front());
     queue_.pop_front();
     EndFlow(batch.flow);
@@ -64,23 +64,25 @@ class Prefetcher {
           .examples = MakeDemoExamples(*random_), .flow = BeginFlow("batch"), .waiting = {}};
       span.Arg("bytes", batch.examples.images.bytes().size()).End();
 
-      std::unique_lock lock(mutex_);
-      if (!changed_.wait(lock, stop, [this] { return queue_.size() < kDepth; })) return;
+      base::MutexLock lock(mutex_);
+      if (!changed_.wait(lock, stop,
+                         [this]() STEPSCOPE_REQUIRES(mutex_) { return queue_.size() < kDepth; }))
+        return;
       batch.waiting = AsyncSpan("batch in queue");
       queue_.push_back(std::move(batch));
       NoteChange();
     }
   }
 
-  void NoteChange() {
+  void NoteChange() STEPSCOPE_REQUIRES(mutex_) {
     RecordCounter("queued batches", queue_.size());
     changed_.notify_all();
   }
 
   std::mt19937* random_;
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Batch> queue_;
+  std::deque<Batch> queue_ STEPSCOPE_GUARDED_BY(mutex_);
   std::jthread thread_;  // last, so that it stops before the rest goes
 };
 

@@ -1,6 +1,7 @@
 #include "graph/cost/facts.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "base/invalid_argument.h"
 #include "graph/cost/op_kinds.h"
@@ -249,6 +250,7 @@ std::vector<Facts> InferFacts(const Node& node, const std::optional<CheckedNode>
 
 std::optional<std::int64_t> CountFlops(const CheckedNode& node, std::span<const Facts> inputs,
                                        std::span<Facts> outputs) {
+  assert(node.op().flops != nullptr);
   const FactsContext facts(node, inputs, outputs);
   const CompleteShapes context(facts);
   try {

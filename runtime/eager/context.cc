@@ -1,5 +1,6 @@
 #include "stepscope/context.h"
 
+#include <cassert>
 #include <utility>
 
 #include "runtime/eager/eager.h"
@@ -148,6 +149,9 @@ DeviceScope::DeviceScope(Context& context, std::string_view device)
   thread_->scopes.push_back({.name = std::move(name), .device = &found});
 }
 
-DeviceScope::~DeviceScope() { thread_->scopes.pop_back(); }
+DeviceScope::~DeviceScope() {
+  assert(thread_->scopes.size() > 1);  // the outermost scope is never taken off
+  thread_->scopes.pop_back();
+}
 
 }  // namespace stepscope

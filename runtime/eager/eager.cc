@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/mutex.h"
 #include "graph/inference.h"
 #include "graph/nodes.h"
 #include "runtime/execution/run_stats.h"
@@ -80,7 +81,7 @@ EagerThread& EagerRuntime::ThisThread() {
   }
   if (EagerThread* const known = records->Find(this)) return *known;
 
-  const std::scoped_lock lock(threads_mutex_);
+  const base::MutexLock lock(threads_mutex_);
   threads_.push_back(std::make_shared<EagerThread>(EagerThread{
       // An op that a queued op or its callback executes cannot wait behind it.
       .mode = in_callback ? ExecutionMode::kSync : first_mode_,
@@ -92,7 +93,7 @@ EagerThread& EagerRuntime::ThisThread() {
 
 void EagerRuntime::EndThread(const EagerThread* thread) {
   std::shared_ptr<EagerThread> ending;  // its queue is waited for after the lock is given up
-  const std::scoped_lock lock(threads_mutex_);
+  const base::MutexLock lock(threads_mutex_);
   const auto found = std::ranges::find(threads_, thread, &std::shared_ptr<EagerThread>::get);
   if (found == threads_.end()) return;
   ending = std::move(*found);
@@ -102,7 +103,7 @@ void EagerRuntime::EndThread(const EagerThread* thread) {
 void EagerRuntime::Stop() {
   // A queue's own thread has settings here too if its callbacks execute ops, so queues end first.
   std::vector<std::unique_ptr<OpQueue>> queues;
-  const std::scoped_lock lock(threads_mutex_);
+  const base::MutexLock lock(threads_mutex_);
   queues.reserve(threads_.size());
   for (const auto& thread : threads_) queues.push_back(std::move(thread->queue));
 }
@@ -152,7 +153,7 @@ std::shared_ptr<Operation> EagerRuntime::FindOperation(EagerThread& thread, std:
     graph::AppendKey(value, key);
   }
 
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   if (const auto known = operations_.find(key); known != operations_.end()) return known->second;
   if (operations_.size() >= next_sweep_size_) {
     // Forgetting an op that draws random numbers would start its sequence again.
@@ -207,7 +208,7 @@ std::vector<Tensor> EagerRuntime::Run(Operation& operation, const std::vector<Ea
   operation.Run(values, workspace, {.stats = stats.get(), .policy = policy});
 
   if (has_callbacks_.load(std::memory_order_relaxed) && !in_callback) {
-    std::unique_lock lock(mutex_);
+    base::MutexLock lock(mutex_);
     const std::shared_ptr<const Callbacks> callbacks = callbacks_;
     lock.unlock();
     for (std::size_t i = 0; i < inputs.size(); ++i) values[i] = inputs[i].Get();
@@ -220,18 +221,18 @@ std::vector<Tensor> EagerRuntime::Run(Operation& operation, const std::vector<Ea
 }
 
 void EagerRuntime::ForgetCalls() {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   std::erase_if(operations_, [](const auto& entry) { return entry.second->calls_functions(); });
 }
 
 void EagerRuntime::ForgetOperations() {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   operations_.clear();
 }
 
 std::uint64_t EagerRuntime::AddCallback(Callback callback) {
   if (!callback) throw base::InvalidArgument("the callback is empty");
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   auto callbacks = std::make_shared<Callbacks>(*callbacks_);
   callbacks->emplace(++last_callback_id_, std::move(callback));
   callbacks_ = std::move(callbacks);
@@ -240,7 +241,7 @@ std::uint64_t EagerRuntime::AddCallback(Callback callback) {
 }
 
 void EagerRuntime::RemoveCallback(std::uint64_t id) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   auto callbacks = std::make_shared<Callbacks>(*callbacks_);
   if (callbacks->erase(id) == 0) {
     throw Error(ErrorCode::kNotFound, fmt::format("there is no callback {}", id));

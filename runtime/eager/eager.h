@@ -6,11 +6,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "base/mutex.h"
 #include "runtime/eager/op_queue.h"
 #include "runtime/execution/operation.h"
 #include "stepscope/context.h"
@@ -77,15 +77,17 @@ class EagerRuntime : public std::enable_shared_from_this<EagerRuntime> {
   const ExecutionMode first_mode_;
   const PlacementPolicy first_policy_;
 
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Operation>> operations_;
-  std::size_t next_sweep_size_ = kMaxCachedOperations;
-  std::shared_ptr<const Callbacks> callbacks_ = std::make_shared<Callbacks>();  // never changed
+  base::Mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Operation>> operations_
+      STEPSCOPE_GUARDED_BY(mutex_);
+  std::size_t next_sweep_size_ STEPSCOPE_GUARDED_BY(mutex_) = kMaxCachedOperations;
+  std::shared_ptr<const Callbacks> callbacks_ STEPSCOPE_GUARDED_BY(mutex_) =
+      std::make_shared<Callbacks>();  // never changed
   std::atomic<bool> has_callbacks_{false};
-  std::uint64_t last_callback_id_ = 0;
+  std::uint64_t last_callback_id_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
 
-  std::mutex threads_mutex_;
-  std::vector<std::shared_ptr<EagerThread>> threads_;
+  base::Mutex threads_mutex_;
+  std::vector<std::shared_ptr<EagerThread>> threads_ STEPSCOPE_GUARDED_BY(threads_mutex_);
 };
 
 }  // namespace stepscope::internal::runtime

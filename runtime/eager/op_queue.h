@@ -1,15 +1,16 @@
 // What async mode is made of.
 #pragma once
 
+#include <cassert>
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "runtime/execution/thread_pool.h"
 #include "stepscope/events.h"
 #include "stepscope/tensor.h"
@@ -20,7 +21,8 @@ namespace stepscope::internal::runtime {
 class PendingOutputs {
  public:
   void Settle(std::vector<Tensor> outputs, std::exception_ptr failure) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
+    assert(!ready_);
     outputs_ = std::move(outputs);
     failure_ = std::move(failure);
     ready_ = true;
@@ -28,23 +30,24 @@ class PendingOutputs {
   }
 
   bool ready() {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     return ready_;
   }
 
   Tensor Get(std::size_t index) {
-    std::unique_lock lock(mutex_);
-    settled_.wait(lock, [this] { return ready_; });
+    base::MutexLock lock(mutex_);
+    settled_.wait(lock, [this]() STEPSCOPE_REQUIRES(mutex_) { return ready_; });
     if (failure_) std::rethrow_exception(failure_);
+    assert(index < outputs_.size());
     return outputs_[index];
   }
 
  private:
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable settled_;
-  bool ready_ = false;
-  std::vector<Tensor> outputs_;
-  std::exception_ptr failure_;
+  bool ready_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  std::vector<Tensor> outputs_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::exception_ptr failure_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 /// Runs ops in order on a thread of its own. After one fails, the rest fail likewise without
@@ -55,8 +58,9 @@ class OpQueue {
   std::shared_ptr<PendingOutputs> Push(std::function<std::vector<Tensor>()> op) {
     STEPSCOPE_SPAN("Context.Enqueue", 2);
     auto outputs = std::make_shared<PendingOutputs>();
-    std::unique_lock lock(mutex_);
-    progressed_.wait(lock, [this] { return unfinished_ < kMaxUnfinished; });
+    base::MutexLock lock(mutex_);
+    progressed_.wait(lock,
+                     [this]() STEPSCOPE_REQUIRES(mutex_) { return unfinished_ < kMaxUnfinished; });
     worker_.Schedule(
         [this, outputs, op = std::move(op), flow = BeginFlow("queued op", 2)]() mutable {
           Run(std::move(op), flow, std::move(outputs));
@@ -66,18 +70,18 @@ class OpQueue {
   }
 
   void WaitUntilIdle() {
-    std::unique_lock lock(mutex_);
-    progressed_.wait(lock, [this] { return unfinished_ == 0; });
+    base::MutexLock lock(mutex_);
+    progressed_.wait(lock, [this]() STEPSCOPE_REQUIRES(mutex_) { return unfinished_ == 0; });
   }
 
   void ThrowIfFailed() {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
   }
 
   void ClearError() {
     WaitUntilIdle();
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     failure_ = nullptr;
   }
 
@@ -97,17 +101,18 @@ class OpQueue {
       failure = std::current_exception();
     }
     op = nullptr;  // whoever has waited for the queue must find the inputs freed
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     failure_ = failure;
     std::exchange(outputs, nullptr)->Settle(std::move(results), std::move(failure));
+    assert(unfinished_ > 0);
     --unfinished_;
     progressed_.notify_all();
   }
 
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable progressed_;
-  std::size_t unfinished_ = 0;
-  std::exception_ptr failure_;
+  std::size_t unfinished_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::exception_ptr failure_ STEPSCOPE_GUARDED_BY(mutex_);
   ThreadPool worker_{"async", 1};  // last, so that it ends before the rest goes
 };
 

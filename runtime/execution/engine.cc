@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "runtime/execution/metrics.h"
 #include "runtime/execution/run_stats.h"
@@ -38,43 +39,43 @@ void Engine::Log(const std::string& line) const {
 }
 
 void Engine::AddFunction(Function function) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   graph::CheckCanAdd(functions_, function);
   const std::string name = function.signature.name;
   functions_.try_emplace(name, std::make_shared<const Function>(std::move(function)));
 }
 
 void Engine::RemoveFunction(std::string_view name) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   if (functions_.erase(std::string(name)) == 0) {
     throw Error(ErrorCode::kNotFound, fmt::format("there is no function '{}'", name));
   }
 }
 
 std::shared_ptr<const Function> Engine::FindFunction(std::string_view name) const {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   const auto found = functions_.find(name);
   return found == functions_.end() ? nullptr : found->second;
 }
 
 void Engine::SetSeed(std::optional<std::int64_t> seed) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   seed_ = seed;
 }
 
 std::optional<std::int64_t> Engine::seed() const {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return seed_;
 }
 
 std::shared_ptr<RunStats> Engine::stats() const {
   if (!has_stats_.load(std::memory_order_relaxed)) return nullptr;
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return stats_;
 }
 
 void Engine::CollectStats(bool collect) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   if (has_stats_.exchange(collect) != collect)
     stats_ = collect ? std::make_shared<RunStats>() : nullptr;
 }

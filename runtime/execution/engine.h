@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "graph/function.h"
 #include "runtime/execution/devices.h"
 #include "runtime/execution/thread_pool.h"
@@ -51,10 +51,10 @@ class Engine {
   const DeviceSet devices_;
   const std::function<void(std::string_view)> log_;
 
-  mutable std::mutex mutex_;
-  Graph::Functions functions_;
-  std::optional<std::int64_t> seed_;
-  std::shared_ptr<RunStats> stats_;
+  mutable base::Mutex mutex_;
+  Graph::Functions functions_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::optional<std::int64_t> seed_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::shared_ptr<RunStats> stats_ STEPSCOPE_GUARDED_BY(mutex_);
   std::atomic<bool> has_stats_{false};
 
   ThreadPool inter_op_pool_;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "graph/element_types.h"
 #include "graph/run_record.h"
 #include "graph/signature.h"
@@ -36,8 +36,8 @@ struct KernelRegistry {
     }
   }
 
-  std::mutex mutex;
-  std::map<std::string, std::vector<KernelDef>, std::less<>> kernels;
+  internal::base::Mutex mutex;
+  std::map<std::string, std::vector<KernelDef>, std::less<>> kernels STEPSCOPE_GUARDED_BY(mutex);
 };
 
 void Check(const KernelDef& kernel, const OpDef& op) {
@@ -58,13 +58,13 @@ void RegisterOp(const OpSpec& op, std::vector<KernelDef> kernels) {
   const OpDef parsed = internal::graph::ParseOp(op);
   for (const KernelDef& kernel : kernels) Check(kernel, parsed);
   KernelRegistry& registry = KernelRegistry::Get();
-  const std::scoped_lock lock(registry.mutex);
+  const internal::base::MutexLock lock(registry.mutex);
   registry.kernels[DefineOp(op).name] = std::move(kernels);
 }
 
 std::span<const KernelDef> KernelsOf(std::string_view op) {
   KernelRegistry& registry = KernelRegistry::Get();
-  const std::scoped_lock lock(registry.mutex);
+  const internal::base::MutexLock lock(registry.mutex);
   const auto found = registry.kernels.find(op);
   if (found == registry.kernels.end()) return {};
   return found->second;

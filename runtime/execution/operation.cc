@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "graph/inference.h"
 #include "graph/nodes.h"
 #include "runtime/execution/flush_subnormals.h"
@@ -262,7 +263,7 @@ void Operation::Rethrow() const {
 
 void* Operation::FindState(const std::function<std::shared_ptr<void>()>& make) {
   if (void* const state = ready_state_.load(std::memory_order_acquire)) return state;
-  const std::scoped_lock lock(state_mutex_);
+  const base::MutexLock lock(state_mutex_);
   if (state_ == nullptr) state_ = make();
   ready_state_.store(state_.get(), std::memory_order_release);
   return state_.get();

@@ -5,11 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "runtime/execution/devices.h"
 #include "runtime/execution/engine.h"
 #include "stepscope/kernel.h"
@@ -107,8 +107,8 @@ class Operation {
   const CounterCell executions_;
   std::atomic<bool> is_costly_;
 
-  std::mutex state_mutex_;
-  std::shared_ptr<void> state_;
+  base::Mutex state_mutex_;
+  std::shared_ptr<void> state_ STEPSCOPE_GUARDED_BY(state_mutex_);
   std::atomic<void*> ready_state_{nullptr};
 };
 

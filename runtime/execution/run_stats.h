@@ -1,13 +1,14 @@
 #pragma once
 
+#include <cassert>
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_set>
 #include <utility>
 
+#include "base/mutex.h"
 #include "graph/run_record.h"
 
 namespace stepscope::internal::runtime {
@@ -24,7 +25,7 @@ class RunStats {
   }
 
   void Add(graph::NodeRecord node) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (record_.nodes.size() < kMaxNodes) {
       record_.nodes.push_back(std::move(node));
     } else {
@@ -34,23 +35,24 @@ class RunStats {
 
   /// Each graph is kept once, however often it runs.
   void AddGraph(const std::shared_ptr<const Graph>& graph, bool is_function) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (!graphs_seen_.insert(graph.get()).second) return;
     (is_function ? record_.function_graphs : record_.graphs).push_back(graph);
   }
 
-  /// `run` must have ended.
-  void AddAll(const RunStats& run) {
+  /// `run` must have ended, so that it can be read without its lock.
+  void AddAll(const RunStats& run) STEPSCOPE_UNCHECKED_LOCKING {
+    assert(&run != this);
     for (const graph::NodeRecord& node : run.record_.nodes) Add(node);
     for (const auto& graph : run.record_.graphs) AddGraph(graph, false);
     for (const auto& graph : run.record_.function_graphs) AddGraph(graph, true);
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     dropped_ += run.dropped_;
   }
 
   /// All that was added since the last call, as a serialized RunMetadata.
   std::string Export() {
-    std::unique_lock lock(mutex_);
+    base::MutexLock lock(mutex_);
     graph::RunRecord record = std::exchange(record_, {});
     const std::uint64_t dropped = std::exchange(dropped_, 0);
     graphs_seen_.clear();
@@ -68,10 +70,10 @@ class RunStats {
  private:
   static constexpr std::size_t kMaxNodes = 500'000;
 
-  std::mutex mutex_;
-  graph::RunRecord record_;
-  std::unordered_set<const Graph*> graphs_seen_;
-  std::uint64_t dropped_ = 0;
+  base::Mutex mutex_;
+  graph::RunRecord record_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::unordered_set<const Graph*> graphs_seen_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::uint64_t dropped_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stepscope::internal::runtime

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cassert>
 #include <exception>
 #include <limits>
 #include <memory>
 #include <system_error>
 #include <utility>
 
+#include "base/mutex.h"
 #include "runtime/execution/flush_subnormals.h"
 #include "runtime/execution/metrics.h"
 #include "stepscope/events.h"
@@ -32,7 +34,9 @@ class ShardedLoop {
  public:
   ShardedLoop(std::int64_t count, std::int64_t shards,
               const std::function<void(std::int64_t, std::int64_t)>& body)
-      : count_(count), shards_(shards), body_(&body) {}
+      : count_(count), shards_(shards), body_(&body) {
+    assert(shards > 0);
+  }
 
   void RunAsHelper(std::string_view op, Flow flow) {
     const std::int64_t first = next_++;
@@ -48,7 +52,7 @@ class ShardedLoop {
   void RunAsCaller() {
     Finish(RunFrom(next_++));
     WaitBriefly([this] { return done_.load(std::memory_order_relaxed) == shards_; });
-    std::unique_lock lock(mutex_);
+    base::MutexLock lock(mutex_);
     finished_.wait(lock, [this] { return done_ == shards_; });
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
@@ -63,7 +67,7 @@ class ShardedLoop {
       try {
         WithSubnormalsFlushed([&] { (*body_)(start(shard), start(shard + 1)); });
       } catch (...) {
-        const std::scoped_lock lock(mutex_);
+        const base::MutexLock lock(mutex_);
         if (!failure_) failure_ = std::current_exception();
       }
     }
@@ -71,8 +75,9 @@ class ShardedLoop {
   }
 
   void Finish(std::int64_t done) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     done_ += done;
+    assert(done_ <= shards_);
     if (done_ == shards_) finished_.notify_one();
   }
 
@@ -81,10 +86,10 @@ class ShardedLoop {
   const std::function<void(std::int64_t, std::int64_t)>* body_;
   std::atomic<std::int64_t> next_{0};
 
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable finished_;
   std::atomic<std::int64_t> done_{0};
-  std::exception_ptr failure_;
+  std::exception_ptr failure_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -102,7 +107,8 @@ ThreadPool::ThreadPool(std::string name, int threads)
 
 ThreadPool::~ThreadPool() {
   {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
+    assert(std::ranges::count(threads_, std::this_thread::get_id(), &std::thread::get_id) == 0);
     stopping_ = true;
   }
   wake_.notify_all();
@@ -111,7 +117,7 @@ ThreadPool::~ThreadPool() {
 
 bool ThreadPool::Push(std::function<void()>& job, std::size_t max_waiting) {
   {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (jobs_.size() >= max_waiting) return false;
     if (jobs_.size() >= idle_threads_ && std::ssize(threads_) < max_threads_) {
       try {
@@ -140,7 +146,7 @@ void ThreadPool::AskForHelp(std::function<void()> job) {
 
 void ThreadPool::Serve(std::size_t number) {
   SetThreadName(name_ + " " + std::to_string(number));
-  std::unique_lock lock(mutex_);
+  base::MutexLock lock(mutex_);
   while (true) {
     ++idle_threads_;
     if (jobs_.empty()) {
@@ -148,7 +154,7 @@ void ThreadPool::Serve(std::size_t number) {
       WaitBriefly([this] { return has_jobs_.load(std::memory_order_relaxed); });
       lock.lock();
     }
-    wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
+    wake_.wait(lock, [this]() STEPSCOPE_REQUIRES(mutex_) { return stopping_ || !jobs_.empty(); });
     --idle_threads_;
     if (jobs_.empty()) return;
     Job job = std::move(jobs_.front());

@@ -7,12 +7,12 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
 
+#include "base/mutex.h"
 #include "stepscope/metric_cells.h"
 
 namespace stepscope::internal::runtime {
@@ -56,13 +56,13 @@ class ThreadPool {
   const int max_threads_;
   const SamplerCell queue_delay_;
 
-  std::mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable wake_;
-  std::deque<Job> jobs_;
+  std::deque<Job> jobs_ STEPSCOPE_GUARDED_BY(mutex_);
   std::atomic<bool> has_jobs_{false};  // a hint, for reading without the lock
-  std::size_t idle_threads_ = 0;
-  bool stopping_ = false;
-  std::vector<std::thread> threads_;
+  std::size_t idle_threads_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  bool stopping_ STEPSCOPE_GUARDED_BY(mutex_) = false;
+  std::vector<std::thread> threads_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace stepscope::internal::runtime

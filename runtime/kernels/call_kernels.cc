@@ -1,10 +1,10 @@
 // Kernels that call functions: directly, by a condition, or in a loop.
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "graph/function.h"
 #include "graph/inference.h"
 #include "graph/nodes.h"
@@ -20,7 +20,7 @@ namespace {
 class SharedAllowance {
  public:
   void Take(const graph::FunctionBody& body, const std::string& prefix) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     if (!allowance_.is_spent() && allowance_.Take(body, prefix.size())) return;
     throw Error(ErrorCode::kResourceExhausted,
                 fmt::format("the calls below one node may have only {} nodes",
@@ -28,8 +28,8 @@ class SharedAllowance {
   }
 
  private:
-  std::mutex mutex_;
-  graph::CallAllowance allowance_;
+  base::Mutex mutex_;
+  graph::CallAllowance allowance_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -86,7 +86,7 @@ class Callees {
   static Callee& Find(KernelContext& context, const std::string& role, const FunctionRef& function,
                       std::size_t first_argument) {
     Callees& self = context.State([] { return std::make_shared<Callees>(); });
-    const std::scoped_lock lock(self.mutex_);
+    const base::MutexLock lock(self.mutex_);
     Callee*& callee = self.by_role_[role];
     if (callee == nullptr)
       callee = &self.Make(*Invocation::Of(context).operation, role, function, first_argument);
@@ -95,7 +95,7 @@ class Callees {
 
  private:
   Callee& Make(const Operation& caller, const std::string& role, FunctionRef named,
-               std::size_t first_argument) {
+               std::size_t first_argument) STEPSCOPE_REQUIRES(mutex_) {
     const std::shared_ptr<const Function> function = caller.environment().FindFunction(named.name);
     if (function == nullptr)
       throw Error(ErrorCode::kNotFound, fmt::format("there is no function '{}'", named.name));
@@ -124,9 +124,9 @@ class Callees {
         std::make_unique<Callee>(std::move(body), std::move(key), caller, std::move(prefix)));
   }
 
-  std::mutex mutex_;
-  std::map<std::string, Callee*> by_role_;
-  std::vector<std::unique_ptr<Callee>> owned_;
+  base::Mutex mutex_;
+  std::map<std::string, Callee*> by_role_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<Callee>> owned_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 std::vector<Tensor> TakeInputs(KernelContext& context, std::size_t first) {

@@ -2,6 +2,7 @@
 // and type; broadcasting and threads are handled once, for all. Integers wrap around.
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -175,6 +176,7 @@ using BinaryRow = void (*)(const void* x, std::int64_t x_step, const void* y, st
 template <auto Function, typename T>
 void BinaryRowOf(const void* x_data, std::int64_t x_step, const void* y_data, std::int64_t y_step,
                  void* out_data, std::int64_t count) {
+  assert(x_step == 1 || y_step == 1);
   const T* const x = static_cast<const T*>(x_data);
   const T* const y = static_cast<const T*>(y_data);
   auto* const out = static_cast<decltype(Function(T{}, T{}))*>(out_data);

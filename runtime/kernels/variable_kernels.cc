@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "runtime/execution/operation.h"
 #include "runtime/kernels/families.h"
 #include "runtime/tensors/variable.h"
@@ -61,7 +62,7 @@ void PassOnVariable(KernelContext& context) {
 void IsInitialized(KernelContext& context) {
   bool& answer = context.AllocateOutput<bool>(0)[0];
   Variable& variable = VariableOf(context.input(0));
-  const std::scoped_lock lock(variable.mutex());
+  const base::MutexLock lock(variable.mutex());
   answer = variable.initialized();
 }
 
@@ -90,7 +91,7 @@ void GatherFromVariable(KernelContext& context) {
 void Assign(KernelContext& context) {
   const Tensor& value = context.input(1);
   Variable& variable = VariableAt(context, 0, value.dtype());
-  const std::scoped_lock lock(variable.mutex());
+  const base::MutexLock lock(variable.mutex());
   const PartialShape shape =
       variable.initialized() ? PartialShape{variable.value().shape()} : variable.info().shape;
   if (context.Attr("validate_shape").AsBool() && !shape.Admits(value.shape())) {
@@ -153,7 +154,7 @@ class Update {
   }
 
  private:
-  void* Unshare(Variable& variable) const {
+  void* Unshare(Variable& variable) const STEPSCOPE_REQUIRES(variable.mutex()) {
     Tensor& value = variable.value();
     if (value.shape() != change_->shape()) RefuseShape(change_->shape(), variable, {value.shape()});
     if (!TensorAccess::IsOnlyOwner(value)) {
@@ -166,7 +167,7 @@ class Update {
 
   KernelContext* context_;
   const Tensor* change_;
-  std::vector<std::unique_lock<std::mutex>> locks_;
+  std::vector<std::unique_lock<std::mutex>> locks_;  // a MutexLock cannot be put in a vector
   std::vector<void*> elements_;
 };
 

@@ -1,12 +1,13 @@
 #include "runtime/session/executor.h"
 
 #include <atomic>
+#include <cassert>
 #include <condition_variable>
 #include <exception>
-#include <mutex>
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "graph/nodes.h"
 #include "runtime/execution/cancellation.h"
 #include "runtime/execution/node_error.h"
@@ -56,10 +57,10 @@ struct Offers {
     Flow flow;
   };
 
-  std::mutex mutex;
+  base::Mutex mutex;
   std::condition_variable changed;
-  std::vector<Offer> open;
-  int helpers = 0;
+  std::vector<Offer> open STEPSCOPE_GUARDED_BY(mutex);
+  int helpers STEPSCOPE_GUARDED_BY(mutex) = 0;
 };
 
 class Run {
@@ -73,6 +74,7 @@ class Run {
 
   // NOLINTNEXTLINE(misc-no-recursion)
   std::vector<Tensor> Execute(std::vector<Tensor>& feeds) {
+    assert(feeds.size() == plan_->feeds.size());
     for (std::size_t i = 0; i < feeds.size(); ++i) {
       CheckFeed(plan_->feeds[i], feeds[i]);
       for (const std::size_t slot : plan_->feeds[i].slots) slots_[slot] = feeds[i];
@@ -98,7 +100,8 @@ class Run {
 
   // NOLINTNEXTLINE(misc-no-recursion): a folded part has none of its own
   void TakeFolded(FoldedPart& folded) {
-    const std::scoped_lock lock(folded.mutex);
+    assert(folded.plan.folded == nullptr);
+    const base::MutexLock lock(folded.mutex);
     if (!folded.fetched || !IsCurrent(std::span(*folded.fetched).subspan(folded.slots.size()))) {
       STEPSCOPE_SPAN("Planner.Fold");
       folded.fetched.reset();
@@ -192,6 +195,7 @@ class Run {
       // The last to count down sees what all the others delivered.
       std::uint32_t& count = waiting_for_[successor];
       const std::uint32_t left = offers_ == nullptr ? --count : --std::atomic_ref(count);
+      assert(left < plan_->predecessor_counts[successor]);
       if (left == 0) MakeReady(successor, ready);
     }
   }
@@ -200,7 +204,7 @@ class Run {
     if (offers_ == nullptr) offers_ = std::make_shared<Offers>();  // no helper exists before this
     const Flow flow = BeginFlow("ready ops", kDetailLevel);
     {
-      const std::scoped_lock lock(offers_->mutex);
+      const base::MutexLock lock(offers_->mutex);
       for (const std::uint32_t task : tasks) offers_->open.push_back({.task = task, .flow = flow});
     }
     offers_->changed.notify_one();
@@ -211,7 +215,7 @@ class Run {
   }
 
   static void Help(Run* run, Offers& offers) {
-    std::unique_lock lock(offers.mutex);
+    base::MutexLock lock(offers.mutex);
     while (!offers.open.empty()) {
       const Offers::Offer offer = offers.open.back();
       offers.open.pop_back();
@@ -227,20 +231,19 @@ class Run {
     }
   }
 
-  void WaitForHelpers(std::unique_lock<std::mutex>& lock) {
-    STEPSCOPE_SPAN("Executor.Wait", kDetailLevel);
-    if (scope_->cancellation == nullptr) return offers_->changed.wait(lock);
-    offers_->changed.wait_for(lock, Cancellation::kInterval);
-    lock.unlock();
-    scope_->cancellation->Poll();
-    lock.lock();
-  }
-
   void WorkUntilAllIsDone() {
-    std::unique_lock lock(offers_->mutex);
+    base::MutexLock lock(offers_->mutex);
     while (!offers_->open.empty() || offers_->helpers > 0) {
       if (offers_->open.empty()) {
-        WaitForHelpers(lock);
+        STEPSCOPE_SPAN("Executor.Wait", kDetailLevel);
+        if (scope_->cancellation == nullptr) {
+          offers_->changed.wait(lock);
+          continue;
+        }
+        offers_->changed.wait_for(lock, Cancellation::kInterval);
+        lock.unlock();
+        scope_->cancellation->Poll();
+        lock.lock();
         continue;
       }
       const std::uint32_t task = offers_->open.back().task;

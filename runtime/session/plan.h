@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "graph/order.h"
 #include "runtime/execution/operation.h"
 #include "runtime/kernels/numeric.h"
@@ -68,8 +68,8 @@ struct FoldedPart {
   Plan plan;
   std::vector<std::vector<std::size_t>> slots;
 
-  std::mutex mutex;
-  std::optional<std::vector<Tensor>> fetched;
+  base::Mutex mutex;
+  std::optional<std::vector<Tensor>> fetched STEPSCOPE_GUARDED_BY(mutex);
 };
 
 /// `feeds` have no slots yet.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "graph/limits.h"
 #include "graph/nodes.h"
 #include "runtime/execution/node_error.h"
@@ -94,7 +95,8 @@ void RefuseMissingOps(const Environment& environment, const std::string& functio
 // Checks a request against the graph, and drafts the nodes that it needs.
 class Planner::Builder {
  public:
-  explicit Builder(Planner& planner) : planner_(&planner), graph_(&planner.graph_) {}
+  explicit Builder(Planner& planner) STEPSCOPE_REQUIRES(planner.mutex_)
+      : planner_(&planner), graph_(&planner.graph_) {}
 
   Plan Build(const Subgraph& request) {
     for (const std::string& name : request.inputs) AddFeed(name);
@@ -176,7 +178,8 @@ class Planner::Builder {
     feeds_.push_back(std::move(feed));
   }
 
-  void AddNode(std::size_t index) {
+  // The planner's lock is held for as long as the builder lives, which the analysis cannot see.
+  void AddNode(std::size_t index) STEPSCOPE_UNCHECKED_LOCKING {
     const Node& node = graph_->nodes()[index];
     Draft::Entry entry{.operation = &planner_->OperationAt(index)};
     output_allowance_.Take(entry.node().outputs().size());
@@ -256,21 +259,23 @@ Operation& Planner::OperationAt(std::size_t index) {
 }
 
 Operation& Planner::OperationFor(std::size_t node) {
-  const std::scoped_lock lock(mutex_);
-  return OnBehalfOfNode([&] { return DescribeAt(node); },
-                        [&]() -> Operation& { return OperationAt(node); });
+  const auto find = [&]() -> Operation& {
+    const base::MutexLock lock(mutex_);
+    return OperationAt(node);
+  };
+  return OnBehalfOfNode([&] { return DescribeAt(node); }, find);
 }
 
 const Plan& Planner::PlanFor(const Subgraph& request) {
   std::string key = KeyOf(request);
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
   STEPSCOPE_SPAN("Planner.Plan");
   return plans_.emplace(std::move(key), Builder(*this).Build(request)).first->second;
 }
 
 std::shared_ptr<const Graph> Planner::ExecutedGraph(const Plan& plan) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   std::shared_ptr<const Graph>& known = executed_graphs_[&plan];
   if (known != nullptr) return known;
 

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "runtime/execution/operation.h"
 #include "runtime/session/plan.h"
 #include "stepscope/graph.h"
@@ -37,16 +37,17 @@ class Planner {
  private:
   class Builder;
 
-  Operation& OperationAt(std::size_t index);  // needs the lock
+  Operation& OperationAt(std::size_t index) STEPSCOPE_REQUIRES(mutex_);
   [[nodiscard]] std::string DescribeAt(std::size_t index) const;
 
   const Graph graph_;
   const Site site_;
 
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Operation>> operations_;  // for each node, once it is needed
-  std::map<std::string, Plan> plans_;
-  std::map<const Plan*, std::shared_ptr<const Graph>> executed_graphs_;
+  base::Mutex mutex_;
+  // Each node's operation is made when it is first needed.
+  std::vector<std::unique_ptr<Operation>> operations_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::map<std::string, Plan> plans_ STEPSCOPE_GUARDED_BY(mutex_);
+  std::map<const Plan*, std::shared_ptr<const Graph>> executed_graphs_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace stepscope::internal::runtime

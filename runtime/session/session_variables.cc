@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "graph/element_types.h"
 #include "graph/nodes.h"
 #include "stepscope/checkpoint.h"
@@ -74,7 +75,7 @@ void RestoreVariables(Planner& planner, const std::string& checkpoint,
             [&] { return ReadFor(node, variable, reader, keys.empty() ? node : keys.at(node)); }));
   }
   for (auto& [variable, value] : values) {
-    const std::scoped_lock lock(variable->mutex());
+    const base::MutexLock lock(variable->mutex());
     variable->Set(std::move(value));
   }
 }

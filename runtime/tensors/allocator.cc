@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <cstdlib>
 #include <map>
@@ -11,6 +12,7 @@
 
 #include <fmt/core.h>
 
+#include "base/mutex.h"
 #include "runtime/execution/metrics.h"
 #include "stepscope/events.h"
 
@@ -64,11 +66,12 @@ Allocator::Allocator(std::string name, std::string device, std::int64_t limit)
 }
 
 Allocator::~Allocator() {
+  assert(newest_ == nullptr && in_use_ == 0);  // each block keeps its allocator alive
   for (const Spare& spare : spares_) std::free(spare.memory);
 }
 
 BytesOwner Allocator::Allocate(std::int64_t bytes, const Holder& holder) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   void* const memory = bytes > limit_ - in_use_ ? nullptr : TakeMemory(bytes);
   if (memory == nullptr) Refuse(bytes);
   auto* const block = new (memory) Block;
@@ -91,7 +94,8 @@ void Allocator::Free(Block* block) noexcept {
   const std::shared_ptr<Allocator> self = std::move(block->allocator);
   const std::shared_ptr<Variable> variable = std::move(block->variable);
   const std::shared_ptr<TensorList> list = std::move(block->list);
-  const std::scoped_lock lock(self->mutex_);
+  const base::MutexLock lock(self->mutex_);
+  assert((block->newer == nullptr) == (block == self->newest_));
   (block->newer == nullptr ? self->newest_ : block->newer->older) = block->older;
   if (block->older != nullptr) block->older->newer = block->newer;
   const std::int64_t bytes = block->bytes;
@@ -119,6 +123,7 @@ void Allocator::GiveBack(void* memory, std::int64_t bytes) noexcept {
     spare_bytes_ -= spares_.front().bytes;
     spares_.erase(spares_.begin());
   }
+  assert(spares_.size() < spares_.capacity());  // so adding one cannot throw
   spares_.push_back({.memory = memory, .bytes = bytes});
   spare_bytes_ += bytes;
 }
@@ -126,6 +131,7 @@ void Allocator::GiveBack(void* memory, std::int64_t bytes) noexcept {
 void Allocator::Account(const Block& block, std::int64_t change) noexcept {
   if (change == 0) return;
   in_use_ += change;
+  assert(in_use_ >= 0 && in_use_ <= limit_);
   gauge_.Add(change);
   const AllocatorState state{.bytes_in_use = in_use_, .bytes_limit = limit_};
   (change > 0 ? RecordAllocation : RecordDeallocation)(name_, block.data, block.bytes, state,
@@ -179,7 +185,7 @@ void Allocator::Refuse(std::int64_t bytes) const {
 }
 
 std::int64_t Allocator::bytes_in_use() const {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   return in_use_;
 }
 
@@ -190,17 +196,17 @@ Allocator::Tracing Allocator::NewTracing(std::size_t max_events) const {
 }
 
 void Allocator::StartTrace(std::size_t max_events) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   if (!tracing_) tracing_ = NewTracing(max_events);
 }
 
 void Allocator::StopTrace() {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   tracing_.reset();
 }
 
 MemoryTrace Allocator::ReadTrace(bool restart) {
-  const std::scoped_lock lock(mutex_);
+  const base::MutexLock lock(mutex_);
   if (!tracing_) {
     throw Error(ErrorCode::kFailedPrecondition,
                 "memory is not being traced; call EnableMemoryTrace() first");

@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "stepscope/memory_trace.h"
 #include "stepscope/metric_cells.h"
 #include "stepscope/tensor.h"
@@ -80,26 +80,26 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
     std::uint64_t peak_serial;
   };
 
-  // All these need the lock.
-  void* TakeMemory(std::int64_t bytes);
-  void GiveBack(void* memory, std::int64_t bytes) noexcept;
-  void Account(const Block& block, std::int64_t change) noexcept;
-  void AddToTrace(Tracing& tracing, const Block& block, std::int64_t change) const;
-  [[nodiscard]] Tracing NewTracing(std::size_t max_events) const;
-  [[noreturn]] void Refuse(std::int64_t bytes) const;
+  void* TakeMemory(std::int64_t bytes) STEPSCOPE_REQUIRES(mutex_);
+  void GiveBack(void* memory, std::int64_t bytes) noexcept STEPSCOPE_REQUIRES(mutex_);
+  void Account(const Block& block, std::int64_t change) noexcept STEPSCOPE_REQUIRES(mutex_);
+  void AddToTrace(Tracing& tracing, const Block& block, std::int64_t change) const
+      STEPSCOPE_REQUIRES(mutex_);
+  [[nodiscard]] Tracing NewTracing(std::size_t max_events) const STEPSCOPE_REQUIRES(mutex_);
+  [[noreturn]] void Refuse(std::int64_t bytes) const STEPSCOPE_REQUIRES(mutex_);
 
   const std::string name_;
   const std::string device_;
   const std::int64_t limit_;
   const GaugeCell<std::int64_t> gauge_;
 
-  mutable std::mutex mutex_;
-  std::int64_t in_use_ = 0;
-  std::uint64_t last_serial_ = 0;
-  Block* newest_ = nullptr;
-  std::vector<Spare> spares_;  // oldest first
-  std::int64_t spare_bytes_ = 0;
-  std::optional<Tracing> tracing_;
+  mutable base::Mutex mutex_;
+  std::int64_t in_use_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::uint64_t last_serial_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  Block* newest_ STEPSCOPE_GUARDED_BY(mutex_) = nullptr;
+  std::vector<Spare> spares_ STEPSCOPE_GUARDED_BY(mutex_);  // oldest first
+  std::int64_t spare_bytes_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
+  std::optional<Tracing> tracing_ STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace stepscope::internal::runtime

@@ -2,12 +2,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "base/invalid_argument.h"
+#include "base/mutex.h"
 #include "runtime/execution/devices.h"
 #include "stepscope/tensor.h"
 
@@ -26,16 +26,15 @@ class Variable {
 
   /// Throws Error if it has no value yet.
   Tensor Read() {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex());
     return value();
   }
 
-  /// What follows needs this lock.
-  std::mutex& mutex() { return mutex_; }
+  [[nodiscard]] base::Mutex& mutex() const { return mutex_; }
 
-  [[nodiscard]] bool initialized() const { return value_.has_value(); }
-  void Set(Tensor value) { value_ = std::move(value); }
-  Tensor& value() {
+  [[nodiscard]] bool initialized() const STEPSCOPE_REQUIRES(mutex()) { return value_.has_value(); }
+  void Set(Tensor value) STEPSCOPE_REQUIRES(mutex()) { value_ = std::move(value); }
+  Tensor& value() STEPSCOPE_REQUIRES(mutex()) {
     if (!value_) {
       throw Error(
           ErrorCode::kFailedPrecondition,
@@ -47,8 +46,8 @@ class Variable {
  private:
   const VariableInfo info_;
   const Device device_;
-  std::mutex mutex_;
-  std::optional<Tensor> value_;
+  mutable base::Mutex mutex_;
+  std::optional<Tensor> value_ STEPSCOPE_GUARDED_BY(mutex());
 };
 
 /// Throws Error unless the tensor is a handle.
@@ -66,13 +65,14 @@ class VariableStore {
  public:
   /// `fresh` joins the store unless one of its name is there. Returns the one that is.
   std::shared_ptr<Variable> Share(const std::string& container, std::shared_ptr<Variable> fresh) {
-    const std::scoped_lock lock(mutex_);
+    const base::MutexLock lock(mutex_);
     return variables_.try_emplace({container, fresh->info().name}, fresh).first->second;
   }
 
  private:
-  std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<Variable>> variables_;
+  base::Mutex mutex_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<Variable>> variables_
+      STEPSCOPE_GUARDED_BY(mutex_);
 };
 
 }  // namespace stepscope::internal::runtime
