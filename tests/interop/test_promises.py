@@ -1,4 +1,7 @@
-"""What has been released keeps working. promises/ lists it, one promise to a line."""
+"""What has been released keeps working. promises/ lists it, one promise to a line.
+
+A header, or a name in C, C++ or Python, is promised only once the manual has shown it.
+"""
 
 import dis
 import functools
@@ -17,7 +20,7 @@ from pathlib import Path
 import grpc
 import numpy
 import pytest
-from support import events, headers, jobs, kineto, wire
+from support import events, headers, jobs, kineto, shown, wire
 from support.programs import BIN, BUILD, ROOT, stepscope_json
 from support.programs import stepscope as command
 from support.text_graphs import FLOAT, dims, floats, node
@@ -33,12 +36,18 @@ needs_gpu_build = pytest.mark.skipif(
 )
 
 
-def check(name, found, lists=LISTS):
-    """With the switch at `add`, it records what is new. At `replace`, it also forgets."""
+def check(name, found, lists=LISTS, *, offered=None, due=None):
+    """Fails if a promised line is not among `found`, or a line that is `due` is not promised.
+
+    With the switch at `add`, it promises what is `offered`. At `replace`, it also forgets the
+    lines that are gone. By default all that is found is offered, and all that is offered is due.
+    """
     path, found = lists / f"{name}.txt", set(found)
+    offered = found if offered is None else found & set(offered)
+    due = offered if due is None else offered & set(due)
     promised = set(path.read_text().splitlines()) if path.exists() else set()
     if switch := os.environ.get(SWITCH):
-        promised = found if switch == "replace" else promised | found
+        promised = offered | (promised & found if switch == "replace" else promised)
         path.write_text("".join(f"{line}\n" for line in sorted(promised)))
 
     def fail_for(lines, problem):
@@ -52,7 +61,7 @@ def check(name, found, lists=LISTS):
         f"(To break the promise, run {SWITCH}=replace {again})",
     )
     fail_for(
-        found - promised,
+        due - promised,
         f"These are new. Make them private, or promise them with: {SWITCH}=add {again}",
     )
 
@@ -72,50 +81,54 @@ def test_the_switch_forgets_only_when_forced(tmp_path, monkeypatch):
     assert listed_after("replace", "a") == "a\n"
 
 
+def test_only_what_is_offered_is_promised_and_it_stays_so(tmp_path, monkeypatch):
+    for switch, offered in [("add", "a"), ("", "a"), ("replace", "")]:
+        monkeypatch.setenv(SWITCH, switch)
+        check("list", "ab", tmp_path, offered=offered)
+        assert (tmp_path / "list.txt").read_text() == "a\n"
+    monkeypatch.delenv(SWITCH)
+    with pytest.raises(pytest.fail.Exception, match=r"are gone.*\n  a$"):
+        check("list", "b", tmp_path, offered="")
+    with pytest.raises(pytest.fail.Exception, match=r"are new.*\n  b$"):
+        check("list", "abc", tmp_path, offered="bc", due="b")
+
+
 # C and C++.
 
 
-@functools.cache
-def names_by_header():
-    found = ROOT.glob("*/include/stepscope/*.h")
-    return {header.name: headers.public_names(header) for header in found}
+def test_a_name_is_shown_by_code_that_can_reach_it(tmp_path):
+    (tmp_path / "a.h").write_text("""namespace stepscope {
+        struct Result { int size; int spare; };
+        struct Other { int size; };
+        Result Measure();
+        void Unlisted();
+    }""")
+    (tmp_path / "README.md").write_text("Unlisted is prose.\n\n```cpp\nMeasure().size;\n```\n")
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/architecture.md").write_text("`Unlisted()` and `Other`")
+    texts = shown.code_by_page(tmp_path, shown.CXX)
+    names = shown.cxx_names(headers.public_names(tmp_path / "a.h"), texts)
+    assert names == {"stepscope::Measure", "stepscope::Result::size"}
 
 
 def test_headers():
     installed = Path(stepscope.include_dir())
-    check("headers", (str(path.relative_to(installed)) for path in installed.rglob("*.h")))
+    found = (str(path.relative_to(installed)) for path in installed.rglob("*.h"))
+    check("headers", found, offered=shown.headers(shown.code_by_page(ROOT, shown.CXX)))
 
 
 def test_names_in_headers():
-    check("names", set().union(*names_by_header().values()))
+    """A member's word may be in the manual by chance, so a new member is never due."""
+    declared = headers.names_under(ROOT)
+    offered = shown.cxx_names(declared, shown.code_by_page(ROOT, shown.CXX))
+    check("names", declared, offered=offered, due=[n for n in offered if not shown.owners_of(n)])
 
 
-def plainly_spelled(symbol):
-    """As in the source, with no ABI tag or default template argument."""
-    symbol = re.sub(r"\[abi:\w+\]|__cxx11::|__1::", "", symbol).replace(" >", ">")
-    argument = r"[^<>]"
-    for _ in range(5):
-        argument = rf"(?:[^<>]|<{argument}*>)"
-    symbol = re.sub(rf", std::(allocator|char_traits|less|default_delete)<{argument}*>", "", symbol)
-    return re.sub(r"basic_(string|string_view)<char>", r"\1", symbol)
-
-
-@pytest.mark.parametrize("library", ["", "-analysis", "-graph", "-runtime", "-server"])
-def test_symbols(library):
-    """Private members and stepscope::internal are exported for inline code, and are no promise."""
-    public = set().union(*names_by_header().values())
-    listing = ["nm", "-DCj", "--defined-only", BUILD / f"lib/libstepscope{library}.so"]
-    symbols = map(plainly_spelled, subprocess.check_output(listing, text=True).splitlines())
-    check(
-        f"libstepscope{library}",
-        (
-            symbol
-            for symbol in symbols
-            if "(" in symbol or symbol.startswith("stepscope_")
-            if headers.without_template_arguments(symbol).partition("(")[0] in public
-            if "stepscope::internal" not in symbol
-        ),
-    )
+def test_c_functions():
+    """Other languages bind these by their symbols, so each is promised."""
+    listing = ["nm", "-Dj", "--defined-only", BUILD / "lib/libstepscope.so"]
+    symbols = subprocess.check_output(listing, text=True).split()
+    check("c-functions", (symbol for symbol in symbols if symbol.startswith("stepscope_")))
 
 
 # Python.
@@ -135,7 +148,7 @@ def parameters_of(name, function):
         else:
             keyword = "_" if each.kind == each.POSITIONAL_ONLY else each.name
             if each.kind != each.KEYWORD_ONLY:
-                yield f"{name}({keyword}) at {place}"
+                yield from {f"{name}({keyword}) at {place}", f"{name}(_) at {place}"}
             if each.default is not each.empty or each.kind == each.KEYWORD_ONLY:
                 yield f"{name}({keyword}=)"
 
@@ -177,7 +190,11 @@ def test_python(inputs):
         f"stepscope.{name}().{key}" for name in results for key in members_of(type(results[name]))
     ]
     methods = [method for method in methods if not method.endswith("__")]
-    check("python", [*python_names("stepscope", stepscope), *columns, *methods])
+    found = [*python_names("stepscope", stepscope), *columns, *methods]
+    offered = shown.python_lines(found, shown.code_by_page(ROOT, shown.PYTHON))
+    # As in C++, only what a module itself holds is due.
+    due = [line for line in offered if re.fullmatch(r"stepscope(\.[a-z]+)?\.\w+", line)]
+    check("python", found, offered=offered, due=due)
 
 
 # The command.

@@ -33,16 +33,22 @@ def declared_by(statement):
 
 
 def public_names(header):
-    """Macros, and qualified names: of types, functions, constants, members and enumerators."""
+    """Macros, and qualified names: of types, functions, constants, members and enumerators.
+
+    Each maps to the words of its declarations, among which are the types that it takes or gives.
+    """
     text = NOISE.sub("", header.read_text())
-    names = set(re.findall(r"^#define (?!STEPSCOPE_INTERNAL)(\w+)", text, re.MULTILINE))
+    macros = re.findall(r"^#define (?!STEPSCOPE_INTERNAL)(\w+)", text, re.MULTILINE)
+    names = {macro: set() for macro in macros}
     scopes = []  # each is its name, its kind, and whether what comes next in it is public
 
-    def add(name):
+    def add(name, words=()):
         if name and all(is_public for _, _, is_public in scopes):
-            names.add("::".join([*(outer for outer, _, _ in scopes if outer), name]))
+            qualified = "::".join([*(outer for outer, _, _ in scopes if outer), name])
+            names.setdefault(qualified, set()).update(words)
 
     for statement, end in statements(DIRECTIVE.sub("", text)):
+        words = re.findall(r"\w+", statement)
         for label in re.findall(r"\b(public|protected|private):", statement):
             scopes[-1][2] = label != "private"
         statement = re.sub(
@@ -52,15 +58,24 @@ def public_names(header):
         scope = SCOPE.match(statement) if end == "{" and "(" not in statement else None
         if scope:
             kind, name = scope.groups()
-            add(name if kind != "namespace" else None)
+            add(name if kind != "namespace" else None, words)
             scopes.append([name, kind, kind != "class" and "internal" not in name.split("::")])
         elif end == "}":
             for enumerator in statement.split(",") if scopes[-1][1] == "enum" else []:
                 add(enumerator.partition("=")[0].strip())
             scopes.pop()
         else:
-            add(declared_by(statement))
+            add(declared_by(statement), words)
             if end == "{":
                 scopes.append(["", "body", False])
     assert not scopes, header
+    return names
+
+
+def names_under(root):
+    """As public_names(), for all the public headers of a checkout."""
+    names = {}
+    for header in root.glob("*/include/stepscope/*.h"):
+        for name, words in public_names(header).items():
+            names.setdefault(name, set()).update(words)
     return names

@@ -28,13 +28,13 @@ class Block:
 
 
 class Page:
-    def __init__(self, path):
+    def __init__(self, path, root=ROOT):
         self.path = path
         self.blocks, self.code_spans, self.links, self.anchors = [], [], [], []
         tokens = MarkdownIt().enable("table").parse(path.read_text())
         for before, token in zip([None, *tokens], tokens, strict=False):
             if token.type in ("fence", "code_block"):
-                where = f"{path.relative_to(ROOT)}:{token.map[0] + 1}"
+                where = f"{path.relative_to(root)}:{token.map[0] + 1}"
                 self.blocks.append(Block(where, token.info, token.content))
             elif token.type == "inline":
                 self._read(token.children)
