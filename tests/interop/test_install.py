@@ -1,9 +1,12 @@
 """The installed copy, used as another project would use it."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from support import xprof_tools
@@ -77,3 +80,52 @@ def test_the_libraries_export_only_our_symbols(libdir):
             for name in symbols
             if not re.search("stepscope::|^stepscope_", name) or "::proto::" in name
         ] == []
+
+
+EXPLAINER = """
+#include <iostream>
+
+#include <stepscope/explain.h>
+#include <stepscope/import.h>
+
+int main(int, char** argv) {
+  const stepscope::Trace trace = stepscope::MergeImported(stepscope::LoadTraces(argv[1])).trace;
+  std::cout << stepscope::ToJson(stepscope::Explain(trace));
+}
+"""
+EXPLAINERS = """
+cmake_minimum_required(VERSION 3.20)
+project(explainers CXX)
+find_package(stepscope REQUIRED)
+add_link_options(LINKER:--no-as-needed)
+add_library(main OBJECT main.cc)
+target_link_libraries(main PRIVATE stepscope::analysis)
+function(explainer name)
+  add_executable(${name} $<TARGET_OBJECTS:main>)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+explainer(alone stepscope::analysis)
+explainer(ours_first stepscope::analysis ${TENSORFLOW})
+explainer(theirs_first ${TENSORFLOW} stepscope::analysis)
+"""
+
+
+def test_explain_needs_no_protobuf_and_runs_beside_tensorflow(prefix, tmp_path):
+    """TensorFlow's library holds its own protobuf, RE2 and Abseil, and exports them."""
+    tensorflow = Path(find_spec("tensorflow").origin).parent / "libtensorflow_framework.so.2"
+    (tmp_path / "main.cc").write_text(EXPLAINER)
+    (tmp_path / "CMakeLists.txt").write_text(EXPLAINERS)
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTENSORFLOW={tensorflow}"]
+    output("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path, *settings)
+    output("cmake", "--build", tmp_path)
+    assert "protobuf" not in " ".join(re.findall(r"(\S+) =>", output("ldd", tmp_path / "alone")))
+
+    output(prefix / "bin/stepscope", "demo", "--steps", 30, "--logdir", "logs", cwd=tmp_path)
+    trace = xprof_tools.xspace_path(tmp_path / "logs")
+    alone = output(tmp_path / "alone", trace)
+    assert json.loads(alone)["steps"] == 30
+    libraries = ["libstepscope-analysis", "libtensorflow_framework"]
+    for program, order in [("ours_first", libraries), ("theirs_first", libraries[::-1])]:
+        needed = re.findall(r"NEEDED\s+([\w+-]+)", output("objdump", "-p", tmp_path / program))
+        assert [name for name in needed if name in libraries] == order
+        assert output(tmp_path / program, trace) == alone

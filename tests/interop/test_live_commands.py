@@ -36,9 +36,8 @@ def job():
 
 @pytest.fixture
 def ended_address():
-    with jobs.job() as ended:
-        pass
-    return ended.grpc
+    with jobs.refusing_address() as address:
+        yield address
 
 
 def test_monitor_gives_the_windows_figures(job):
@@ -141,12 +140,10 @@ def test_serve_keeps_running_until_it_is_interrupted(command, tmp_path):
     (tmp_path / "graph.pbtxt").write_text('node { name: "nothing" op: "NoOp" }')
     model = ["graph.pbtxt", "--target", "nothing"] if command == "run" else []
     with jobs.served(command, *model, "--serve", "0", cwd=tmp_path) as served:
-        assert stepscope_json("monitor", served.grpc, "--duration", "500ms")["steps"] > 1
-        assert (
-            stepscope_json(
-                "capture", served.grpc, "--duration", "100ms", "-o", tmp_path / "t.json"
-            )["spans"]
-            > 0
+        window = [served.grpc, "--duration", "100ms"]
+        jobs.eventually(lambda: stepscope_json("monitor", *window)["steps"] > 1)
+        jobs.eventually(
+            lambda: stepscope_json("capture", *window, "-o", tmp_path / "t.json")["spans"]
         )
         assert "in use" in error_of("demo", "--serve", served.grpc, cwd=tmp_path)
         served.process.terminate()
@@ -249,15 +246,18 @@ def in_loopback_namespace(*command, **options):
 
 @pytest.mark.parametrize("framework", ["tensorflow", "jax"])
 def test_capture_from_a_frameworks_own_server(framework, tmp_path):
-    script = """$0 capture localhost:9012 --duration 1500ms -o trace.json --logdir logs &
-        sleep 0.7; $0 capture 9012 --duration 10ms -o second.json; wait $!"""
+    """Two captures start at once. Whichever comes second finds the server busy."""
+    script = """for address in localhost:9012 9012; do
+        (cd $(mktemp -dp .) && $0 capture $address --duration 3s -o trace.json --logdir logs) &
+        done; wait"""
     server = [sys.executable, Path(__file__).parent / "programs/framework_server.py", framework]
     done = in_loopback_namespace(*server, "sh", "-c", script, BIN / "stepscope", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "127.0.0.1:9012 is busy" in done.stderr
+    [winner] = [path.parent for path in tmp_path.glob("*/trace.json")]
     for trace in ("trace.json", "logs"):
         assert "framework work" in [
-            row["name"] for row in stepscope_json("report", tmp_path / trace)["rows"]
+            row["name"] for row in stepscope_json("report", winner / trace)["rows"]
         ]
     assert list(tmp_path.rglob("stepscope-capture-*")) == []
 

@@ -66,20 +66,45 @@ def test_demo_fits_the_terminal_and_says_how_to_open_its_files():
         assert f"open {path}" in files
 
 
+def on_a_steady_clock(trace, cost_us):
+    """The spans of the thread that takes steps, nested as they were. Each has a self time of
+    `cost_us(name)`, whatever the machine was doing."""
+    spans = [event for event in trace["traceEvents"] if event["ph"] == "X"]
+    [thread] = {span["tid"] for span in spans if span.get("cat") == "step"}
+    spans = [span for span in spans if span["tid"] == thread]
+    edges = []  # at one time, ends come before starts, and outer spans start first
+    for index, span in enumerate(spans):
+        start_ns, length_ns = round(span["ts"] * 1000), round(span["dur"] * 1000)
+        edges += [(start_ns, 1, -length_ns, index), (start_ns + max(length_ns, 1), 0, 0, index)]
+    now_us = 0
+    for _, starts, _, index in sorted(edges):
+        span = spans[index]
+        if starts:
+            span["ts"] = now_us
+            now_us += cost_us(span["name"])
+        else:
+            span["dur"] = now_us - span["ts"]
+    return spans
+
+
 def test_demo_learns_and_explain_finds_its_checkpoints(tmp_path):
-    # The limit for a slow step follows the noise, so a busy moment of the machine's can hide them.
-    for attempt in range(3):
-        logs = tmp_path / f"logs{attempt}"
-        demo = stepscope_json("demo", "--logdir", logs)
-        blamed = {
-            step["step"]
-            for step in demo["explain"]["slow_steps"]
-            if step["causes"][0]["name"] == "Checkpoint.Save"
-        }
-        if len(blamed) > 4:
-            break
-    assert len(blamed) > 4
-    assert blamed <= set(range(24, 200, 25))
+    logs = tmp_path / "logs"
+    demo = stepscope_json("demo", "--logdir", logs)
+    assert demo["explain"]["steps"] == 200
+    assert (
+        demo["explain"]["slow_steps"]
+        == stepscope_json("explain", logs / "trace.json")["slow_steps"]
+    )
+
+    trace = json.loads((logs / "trace.json").read_text())
+    spans = on_a_steady_clock(trace, lambda name: 5000 if name == "Checkpoint.Save" else 10)
+    (tmp_path / "steady.json").write_text(json.dumps(spans))
+    told = stepscope_json("explain", "steady.json")
+    blamed = {step["step"]: step["causes"][0]["name"] for step in told["slow_steps"]}
+    assert blamed == dict.fromkeys(range(24, 200, 25), "Checkpoint.Save")
+    [periodic] = [each["message"] for each in told["findings"] if each["kind"] == "periodic"]
+    assert "every 25 steps" in periodic
+
     assert demo["training"]["last_loss"] < demo["training"]["first_loss"] / 4
     layers = {row["name"]: row for row in demo["layers"]}
     assert all(layers[name]["forward_us"] > 0 for name in ("conv1", "pool2", "dense1"))

@@ -49,8 +49,7 @@ def test_tensorboards_capture_button(job, tmp_path):
 
 def test_xprofs_continuous_profiling(job, tmp_path):
     xprof_client.start_continuous_profiling(job.grpc)
-    jobs.eventually(lambda: 8 in wire.call(job.grpc, "GetSnapshot", {}))
-    time.sleep(0.05)
+    jobs.eventually(lambda: b"train" in wire.call(job.grpc, "GetSnapshot", {}).get(8, b""))
     xprof_client.get_snapshot(job.grpc, str(tmp_path))
     xprof_client.stop_continuous_profiling(job.grpc)
     assert "train" in names_in(next(tmp_path.rglob("*.xplane.pb")))

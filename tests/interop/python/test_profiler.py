@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 import pytest
 from support import wire, xprof_tools
-from support.jobs import eventually
+from support.jobs import eventually, refusing_address
 from support.scripts import run_script
 
 import stepscope
@@ -129,8 +129,8 @@ def test_metrics_have_tensorflows_names():
 
 def test_the_client_waits_without_the_gil(server):
     assert "handle" in client.monitor(server.address, 300, level=2)
-    with pytest.warns(UserWarning, match="127.0.0.1:1"):
-        trace = client.trace(f"grpc://{server.address},127.0.0.1:1", "logs", 300)
+    with refusing_address() as absent, pytest.warns(UserWarning, match=absent):
+        trace = client.trace(f"grpc://{server.address},{absent}", "logs", 300)
     assert stepscope.report(trace)["steps"]["count"] >= 3
     assert stepscope.report("logs")["spans"] == stepscope.report(trace)["spans"]
     with pytest.raises(errors.NotFoundError, match="flight recorder"):

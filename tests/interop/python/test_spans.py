@@ -156,12 +156,21 @@ def test_the_spans_of_each_asyncio_task_nest_by_themselves():
 
 
 def test_explain_finds_the_slow_one_among_concurrent_tasks():
-    async def request(number):
+    """The slow one waits for a multiple of what the others took, however busy the machine is."""
+
+    async def request(number, wait):
         with step("request", number), span("query"):
-            await asyncio.sleep(0.9 if number == 6 else 0.2)
+            await wait
+
+    async def outlast(others, start):
+        await others
+        await asyncio.sleep(4 * (time.monotonic() - start))
 
     async def serve():
-        await asyncio.gather(*map(request, range(10)))
+        start = time.monotonic()
+        others = asyncio.gather(*(request(i, asyncio.sleep(0.1)) for i in range(10) if i != 6))
+        await asyncio.sleep(0)  # a slow step that began first would be taken for warm-up
+        await request(6, outlast(others, start))
 
     with profiler.Profile() as profile:
         run_async(serve())

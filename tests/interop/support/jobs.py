@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import subprocess
 import time
 from dataclasses import dataclass
@@ -40,6 +41,14 @@ def served(*arguments, **options):
     with running(BIN / "stepscope", *arguments, "--format", "json", **options) as process:
         addresses = json.loads(process.stdout.readline())
         yield Job(addresses["grpc_address"], addresses["metrics_address"], process)
+
+
+@contextlib.contextmanager
+def refusing_address():
+    """An address that refuses connections. Its port is held, so that no other test can get it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 def eventually(value, seconds=60):
