@@ -118,10 +118,11 @@ def test_headers():
 
 
 def test_names_in_headers():
-    """A member's word may be in the manual by chance, so a new member is never due."""
+    """A word may be in the manual by chance, so only a sample makes a name due, and no member."""
     declared = headers.names_under(ROOT)
     offered = shown.cxx_names(declared, shown.code_by_page(ROOT, shown.CXX))
-    check("names", declared, offered=offered, due=[n for n in offered if not shown.owners_of(n)])
+    used = shown.cxx_names(declared, shown.code_by_page(ROOT, shown.CXX, only_samples=True))
+    check("names", declared, offered=offered, due=[n for n in used if not shown.owners_of(n)])
 
 
 def test_c_functions():
@@ -192,8 +193,9 @@ def test_python(inputs):
     methods = [method for method in methods if not method.endswith("__")]
     found = [*python_names("stepscope", stepscope), *columns, *methods]
     offered = shown.python_lines(found, shown.code_by_page(ROOT, shown.PYTHON))
-    # As in C++, only what a module itself holds is due.
-    due = [line for line in offered if re.fullmatch(r"stepscope(\.[a-z]+)?\.\w+", line)]
+    # As in C++, a name is due only if a sample uses it and a module itself holds it.
+    used = shown.python_lines(found, shown.code_by_page(ROOT, shown.PYTHON, only_samples=True))
+    due = [line for line in used if re.fullmatch(r"stepscope(\.[a-z]+)?\.\w+", line)]
     check("python", found, offered=offered, due=due)
 
 

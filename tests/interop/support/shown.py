@@ -12,16 +12,21 @@ CXX = {"c": ".c", "cpp": ".cc", "cuda": ".cu"}
 PYTHON = {"python": ".py"}
 
 
-def code_by_page(root, languages):
-    """A text for each page and each example. `languages` maps a block's language to a suffix."""
+def code_by_page(root, languages, *, only_samples=False):
+    """A text for each page and each example. `languages` maps a block's language to a suffix.
+
+    Only a sample is surely in the language: a span of code or a command may be in any.
+    """
+
+    def code_of(page):
+        blocks = page.blocks_in(*languages) if only_samples else page.blocks_in("sh", *languages)
+        spans = [] if only_samples else page.code_spans
+        return "\n".join(spans + [block.text for block in blocks])
+
     paths = [root / "README.md", *root.glob("docs/*.md")]
     pages = [Page(path, root) for path in paths if path.name != "architecture.md"]
-    texts = [
-        "\n".join([*page.code_spans, *(block.text for block in page.blocks_in("sh", *languages))])
-        for page in pages
-    ]
     examples = [path for path in root.glob("examples/*/*") if path.suffix in languages.values()]
-    return texts + [path.read_text() for path in examples]
+    return [*map(code_of, pages), *(path.read_text() for path in examples)]
 
 
 def words_of(text):
