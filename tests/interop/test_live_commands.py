@@ -253,7 +253,7 @@ def test_capture_from_a_frameworks_own_server(framework, tmp_path):
     server = [sys.executable, Path(__file__).parent / "programs/framework_server.py", framework]
     done = in_loopback_namespace(*server, "sh", "-c", script, BIN / "stepscope", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "127.0.0.1:9012 is busy" in done.stderr
+    assert done.stderr.count(":9012 is busy") == 1
     [winner] = [path.parent for path in tmp_path.glob("*/trace.json")]
     for trace in ("trace.json", "logs"):
         assert "framework work" in [
