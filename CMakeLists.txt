@@ -84,7 +84,7 @@ if(NOT STEPSCOPE_CORE_ONLY)
   find_package(Eigen3 REQUIRED NO_MODULE)
   find_package(nlohmann_json REQUIRED)
   find_package(simdjson REQUIRED)
-  pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+  include(PrivateRe2)
 
   add_subdirectory(graph)
   stepscope_library(graph

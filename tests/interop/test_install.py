@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support import xprof_tools
+from support import events, xprof_tools
 from support.programs import BUILD, ROOT
 
 EXAMPLE = ROOT / "examples" / "quickstart"
@@ -120,10 +120,17 @@ def test_explain_needs_no_protobuf_and_runs_beside_tensorflow(prefix, tmp_path):
     output("cmake", "--build", tmp_path)
     assert "protobuf" not in " ".join(re.findall(r"(\S+) =>", output("ldd", tmp_path / "alone")))
 
-    output(prefix / "bin/stepscope", "demo", "--steps", 30, "--logdir", "logs", cwd=tmp_path)
-    trace = xprof_tools.xspace_path(tmp_path / "logs")
+    # Names and arguments are matched with RE2 on the way to this cause.
+    made = []
+    for i in range(30):
+        rows = 900 if i == 20 else 100
+        made += [events.step(i, 1000 * i, rows), events.span("embed", 1000 * i, rows)]
+        made[-1]["args"] = {"shapes": f"[{rows}, 8]"}
+    events.write(tmp_path / "t.json", made)
+    trace = tmp_path / "t.xplane.pb"
+    output(prefix / "bin/stepscope", "convert", tmp_path / "t.json", "-o", trace)
     alone = output(tmp_path / "alone", trace)
-    assert json.loads(alone)["steps"] == 30
+    assert json.loads(alone)["slow_steps"][0]["causes"][0]["how"] == "other_arguments"
     libraries = ["libstepscope-analysis", "libtensorflow_framework"]
     for program, order in [("ours_first", libraries), ("theirs_first", libraries[::-1])]:
         needed = re.findall(r"NEEDED\s+([\w+-]+)", output("objdump", "-p", tmp_path / program))
