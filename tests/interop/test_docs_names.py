@@ -8,7 +8,7 @@ import pytest
 from support.manual import PAGES
 from support.programs import ROOT, stepscope
 
-FOREIGN_FLAGS = {"--exclude"}  # auditwheel's
+FOREIGN_FLAGS = {"--exclude", "--install"}  # auditwheel's and CMake's
 
 each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES.keys())
 
