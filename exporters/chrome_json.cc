@@ -13,6 +13,7 @@
 #include "exporters/thread_rows.h"
 #include "trace/conventions.h"
 #include "trace/nesting.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::exporters {
 namespace {
@@ -66,13 +67,11 @@ class ChromeJsonWriter {
       const Trace::Process& process = trace_->processes[index];
       Begin("M", R"("process_name")", rows_.ProcessId(index), 0);
       out_.Raw(R"(,"args":{"name":)").String(trace_->NameOf(process));
-      if (process.host != 0) out_.Raw(R"(,"stepscope_host":)").Raw(quoted_[process.host]);
-      if (process.rank) out_.Raw(R"(,"stepscope_rank":)").Integer(*process.rank);
-      if (process.device != Trace::Device::kHost) {
-        out_.Raw(process.device == Trace::Device::kGpu ? R"(,"stepscope_gpu":)"
-                                                       : R"(,"stepscope_tpu":)");
-        out_.Integer(process.device_number);
-      }
+      for (const trace::ProcessField& field : trace::IdentityFields(*trace_, process))
+        WriteField(field);
+      if (const auto device = trace::DeviceField(process)) WriteField(*device);
+      if (process.pid > 0 && process.pid != rows_.ProcessId(index))
+        WriteField({trace::kPidKey, process.pid});
       WriteArgs(process.properties, ",");
       out_.Raw("}}");
     }
@@ -81,6 +80,13 @@ class ChromeJsonWriter {
       out_.Raw(R"(,"args":{"name":)").String(row.name);
       out_.Raw(trace_->tracks[row.track].derived ? R"(,"stepscope_derived":true}})" : "}}");
     }
+  }
+
+  void WriteField(const trace::ProcessField& field) {
+    out_.Raw(",").String(field.key).Raw(":");
+    std::visit(base::Overloaded{[this](std::int64_t number) { out_.Integer(number); },
+                                [this](std::string_view text) { out_.String(text); }},
+               field.value);
   }
 
   // As global instants, so that whoever looks at the timeline sees them.
@@ -103,7 +109,7 @@ class ChromeJsonWriter {
       Category(span.category, span.role == Trace::Role::kStep ? trace::kStepCategory : "");
       End(span.args, span.unfinished);
     });
-    if (row.lane != 0) return;
+    if (row.overlap != 0) return;
     for (const Trace::Instant& instant : track.instants) {
       Begin("i", quoted_[instant.name], row);
       Time(instant.time_ns).Raw(R"(,"s":"t")");

@@ -68,12 +68,14 @@ TraceFormat FormatForPath(std::string_view path) {
 void Save(const Trace& trace, const std::string& path) { Save(trace, path, FormatForPath(path)); }
 
 void Save(const Trace& trace, const std::string& path, TraceFormat format) {
+  trace.Validate();
   internal::base::AtomicFile file(path);
   ExporterFor(format).write(trace, file);
   file.Commit();
 }
 
 std::string Serialize(const Trace& trace, TraceFormat format) {
+  trace.Validate();
   std::string bytes;
   internal::base::StringSink sink(bytes);
   ExporterFor(format).write(trace, sink);

@@ -40,6 +40,12 @@ void ForPprof(const Trace& trace, Sentences& out) {
   out.Add(
       true,
       "pprof holds the self time of each stack of spans, and no timeline, threads or arguments");
+  out.Add(std::ranges::any_of(trace.processes,
+                              [&](const Trace::Process& process) {
+                                return process.rank || process.job != 0 ||
+                                       process.ending != Trace::Ending::kUnknown;
+                              }),
+          "pprof sums all processes, so their jobs, ranks and endings are only in its comments");
   out.LeftOut(derived, "spans that only sum up others");
   out.LeftOut(unfinished, "unfinished spans");
   out.LeftOut(trace.async_spans.size(), "async spans");
@@ -57,6 +63,7 @@ void ForPprof(const Trace& trace, Sentences& out) {
 }  // namespace
 
 std::vector<std::string> NotHeldBy(TraceFormat format, const Trace& trace) {
+  trace.Validate();
   Sentences out;
   switch (format) {
     case TraceFormat::kPerfetto:
@@ -73,16 +80,17 @@ std::vector<std::string> NotHeldBy(TraceFormat format, const Trace& trace) {
       out.Add(
           !trace.flows.empty(),
           "XSpace links the spans at a flow's ends, but cannot hold its name or its exact times");
-      out.Add(std::ranges::count_if(trace.processes,
-                                    [](const Trace::Process& process) {
-                                      return process.device == Trace::Device::kHost;
-                                    }) > 1,
-              "an XSpace has one host plane, which all its processes share; only a log directory "
-              "keeps hosts and ranks apart, as a file each");
+      out.Add(
+          std::ranges::count_if(trace.processes,
+                                [](const Trace::Process& process) {
+                                  return process.device == Trace::Device::kHost;
+                                }) > 1,
+          "an XSpace has one host plane, so only stepscope tells its processes apart; for XProf, "
+          "a log directory has a file for each host or rank");
       break;
     case TraceFormat::kTraceProto:
       out.Add(true,
-              "the Trace message holds arguments only as text, and neither the date nor ranks nor "
+              "the Trace message holds arguments only as text, and neither the date nor "
               "which tracks are derived");
       out.LeftOut(trace.flows.size(), "flows");
       break;

@@ -19,6 +19,7 @@
 #include "proto/perfetto_fields.h"
 #include "trace/conventions.h"
 #include "trace/nesting.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::exporters {
 namespace {
@@ -118,6 +119,11 @@ class PerfettoWriter {
         fields.Varint(proto::perfetto::ProcessDescriptor::kPid, rows_.ProcessId(process));
         fields.Bytes(proto::perfetto::ProcessDescriptor::kName,
                      base::ToValidUtf8(trace_->NameOf(trace_->processes[process])));
+        for (const trace::ProcessField& field :
+             trace::IdentityFields(*trace_, trace_->processes[process])) {
+          fields.Bytes(proto::perfetto::ProcessDescriptor::kLabels,
+                       base::ToValidUtf8(field.AsLabel()));
+        }
       });
     });
   }
@@ -157,7 +163,7 @@ class PerfettoWriter {
       open.push_back(index);
     });
     end_through(std::numeric_limits<std::int64_t>::max());
-    for (std::size_t i = 0; row.lane == 0 && i < track.instants.size(); ++i) {
+    for (std::size_t i = 0; row.overlap == 0 && i < track.instants.size(); ++i) {
       WriteNamed(uuid, TrackEvent::kInstant, track.instants[i].time_ns, track.instants[i],
                  flows_.At(row.track, TrackEvent::kInstant, i));
     }

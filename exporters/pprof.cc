@@ -7,6 +7,7 @@
 
 #include "exporters/pprof_writer.h"
 #include "trace/call_tree.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::exporters {
 
@@ -25,6 +26,12 @@ void WritePprof(const Trace& trace, base::Sink& sink) {
   }
   out.SetTime(trace.start_unix_ns, trace.duration_ns);
   for (const std::string& warning : trace.Warnings()) out.AddComment(warning);
+  for (const Trace::Process& process : trace.processes) {
+    std::string labels;
+    for (const trace::ProcessField& field : trace::IdentityFields(trace, process))
+      labels.append(" ").append(field.AsLabel());
+    if (!labels.empty()) out.AddComment(trace.NameOf(process) + ":" + labels);
+  }
   out.Finish();
 }
 

@@ -32,12 +32,13 @@ ThreadRows::ThreadRows(const Trace& trace) : trace_(&trace) {
     const std::string name = trace.NameOf(track);
     first_row_.push_back(rows_.size());
     rows_.push_back({.track = index, .id = tids[index] != 0 ? tids[index] : NewId(), .name = name});
-    const trace::Lanes& lanes = lanes_.emplace_back(track.spans);
-    for (std::uint32_t lane = 1; lane <= lanes.extra().size(); ++lane) {
-      rows_.push_back({.track = index,
-                       .lane = lane,
-                       .id = NewId(),
-                       .name = name + std::string(trace::kLaneMark) + std::to_string(lane) + ")"});
+    const trace::OverlapRows& overlaps = overlaps_.emplace_back(track.spans);
+    for (std::uint32_t row = 1; row <= overlaps.extra().size(); ++row) {
+      rows_.push_back(
+          {.track = index,
+           .overlap = row,
+           .id = NewId(),
+           .name = name + std::string(trace::kOverlapMark) + std::to_string(row) + ")"});
     }
   }
 }

@@ -1,6 +1,7 @@
 stepscope_folder(importers
   SOURCES
-    assembler.cc directory.cc import.cc runs.cc source.cc step_stats.cc trace_proto.cc xspace.cc
+    assembler.cc directory.cc duplicates.cc import.cc log_directory.cc passed_over.cc
+    run_finder.cc runs.cc source.cc step_stats.cc trace_proto.cc version1_exports.cc xspace.cc
     json/document.cc json/event_parser.cc json/events.cc json/header.cc json/micros.cc
     json/pairing.cc json/repair.cc
     recognize/activities.cc recognize/allocations.cc recognize/args.cc recognize/devices.cc
@@ -9,7 +10,7 @@ stepscope_folder(importers
     recognize/activities.h recognize/args.h
   USES proto recording
   LINKS
-    fmt::fmt nlohmann_json::nlohmann_json PkgConfig::RE2 Protozero::Protozero simdjson::simdjson
+    fmt::fmt PkgConfig::RE2 Protozero::Protozero simdjson::simdjson
     ZLIB::ZLIB)
 
 # Copying simdjson's small structs with vector loads stalls on the scalar stores just before them.

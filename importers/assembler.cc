@@ -1,6 +1,7 @@
 #include "importers/assembler.h"
 
 #include <algorithm>
+#include <cassert>
 #include <limits>
 #include <numeric>
 #include <set>
@@ -27,6 +28,13 @@ std::vector<std::uint32_t> Compact(std::vector<Item>& items, const std::vector<b
   }
   items = std::move(kept);
   return new_index;
+}
+
+// No input may give a trace that is not valid. Validate()'s Error would blame the input, so it ends
+// the program here, with its message.
+[[maybe_unused]] bool IsValid(const Trace& trace) noexcept {  // NOLINT(bugprone-exception-escape)
+  trace.Validate();
+  return true;
 }
 
 }  // namespace
@@ -122,7 +130,7 @@ ImportedTrace Assembler::Finish(std::string format, WideTime origin_ns, bool sta
     if (said.insert(warning).second) Note(warning);
   }
   SettleTimes(origin_ns, states_start);
-  RejoinLanes();
+  RejoinOverlapRows();
   trace_.Sort();
   Recognize(trace_, options_->details);
   trace_.Sort();
@@ -130,6 +138,7 @@ ImportedTrace Assembler::Finish(std::string format, WideTime origin_ns, bool sta
   trace::FillInBytesInUse(trace_);
   DropEmptyTracks();
   DropEmptyProcesses();
+  assert(IsValid(trace_));
 
   ImportedTrace imported{.trace = std::move(trace_), .format = std::move(format)};
   for (const auto& [what, count] : left_out_)
@@ -171,19 +180,19 @@ void Assembler::SettleTimes(WideTime origin_ns, bool states_start) {
   }
 }
 
-// Undoes what exporters do for viewers: a lane follows its track, and is named after it.
-void Assembler::RejoinLanes() {
+// Undoes what exporters do for viewers: an overlap row follows its track, and is named after it.
+void Assembler::RejoinOverlapRows() {
   std::vector<std::uint32_t> home(trace_.tracks.size());
   std::iota(home.begin(), home.end(), 0U);
   for (std::size_t i = 1; i < trace_.tracks.size(); ++i) {
-    Trace::Track& lane = trace_.tracks[i];
+    Trace::Track& row = trace_.tracks[i];
     Trace::Track& track = trace_.tracks[home[i - 1]];
-    const std::string lane_name =
-        fmt::format("{}{}{})", trace_.strings[track.name], trace::kLaneMark, i - home[i - 1]);
-    if (lane.process != track.process || trace_.strings[lane.name] != lane_name) continue;
+    const std::string row_name =
+        fmt::format("{}{}{})", trace_.strings[track.name], trace::kOverlapMark, i - home[i - 1]);
+    if (row.process != track.process || trace_.strings[row.name] != row_name) continue;
     home[i] = home[i - 1];
-    track.spans.insert(track.spans.end(), lane.spans.begin(), lane.spans.end());
-    lane.spans = {};
+    track.spans.insert(track.spans.end(), row.spans.begin(), row.spans.end());
+    row.spans = {};
   }
   trace::ForEachTrackReference(trace_, [&](std::uint32_t& track) { track = home[track]; });
 }

@@ -75,7 +75,7 @@ class Assembler {
 
  private:
   void SettleTimes(WideTime origin_ns, bool states_start);
-  void RejoinLanes();
+  void RejoinOverlapRows();
   void DropEmptyTracks();
   void DropEmptyProcesses();
 

@@ -6,6 +6,7 @@
 #include "proto/map_entry.h"
 #include "proto/trace_fields.h"
 #include "trace/conventions.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::importers {
 namespace {
@@ -35,6 +36,7 @@ class TraceProtoReader {
     Trace::Span span;
     std::string_view kind;
     std::vector<Trace::Arg> args;
+    std::vector<std::pair<std::string_view, std::string_view>> of_process;
     event.ForEach([&](const WireField& field) {
       if (field.number() == proto::tf_trace::Event::kName) span.name = out_->Intern(field.Bytes());
       if (field.number() != proto::tf_trace::Event::kArgs) return;
@@ -44,10 +46,18 @@ class TraceProtoReader {
         kind = text;
       } else if (key == trace::kCategoryKey) {
         span.category = out_->Category(text);
-      } else if (out_->Wants(key)) {
-        args.push_back({.key = out_->Intern(key), .value = Trace::Text{out_->Intern(text)}});
+      } else {
+        if (key.starts_with(trace::kProcessFieldPrefix)) of_process.emplace_back(key, text);
+        if (out_->Wants(key))
+          args.push_back({.key = out_->Intern(key), .value = Trace::Text{out_->Intern(text)}});
       }
     });
+    if (kind == trace::kProcessKind) {
+      const std::uint32_t process = ProcessFor(event.IntAt(proto::tf_trace::Event::kDeviceId));
+      for (const auto& [key, text] : of_process)
+        trace::SetProcessField(key, text, out_->trace().processes[process], out_->trace().strings);
+      return;
+    }
     const auto picos = [&](std::uint32_t field) {
       return static_cast<std::uint64_t>(event.IntAt(field));
     };

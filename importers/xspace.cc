@@ -5,9 +5,11 @@
 
 #include "importers/formats.h"
 #include "importers/recognize/args.h"
+#include "importers/version1_exports.h"
 #include "importers/xspace_names.h"
 #include "proto/xspace_fields.h"
 #include "trace/conventions.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::importers {
 namespace {
@@ -101,23 +103,65 @@ class XSpaceReader {
     });
     if (lacks_names_) out_->Note("the file lacks the names of some events, which go by their ids");
     links_.AddFlows(*out_);
+    TranslateVersion1Export(out_->trace());
     return {.origin_ns = start_unix_ns_, .states_start = out_->trace().duration_ns != 0};
   }
 
  private:
-  Trace::ArgRange PlaneStats(const WireField& plane, PlaneNames& names) {
+  Trace::ArgRange StatsOf(const WireField& message, std::uint32_t number, PlaneNames& names) {
     EventStats stats;
-    plane.ForEach([&](const WireField& field) {
-      if (field.number() == proto::xspace::Plane::kStats && !field.cut())
-        names.ReadStat(field, stats, true);
+    message.ForEach([&](const WireField& field) {
+      if (field.number() == number && !field.cut()) names.ReadStat(field, stats, true);
     });
     return out_->trace().AddArgs(stats.args);
+  }
+
+  // Adds a process that `stats` describe. Those that are none of its members are `others`.
+  std::uint32_t AddProcess(std::string_view name, Trace::ArgRange stats,
+                           std::vector<Trace::Arg>& others) {
+    Trace& trace = out_->trace();
+    const std::uint32_t index =
+        out_->AddProcess(IntegerArg(trace, stats, "process_id").value_or(0), name);
+    trace.processes[index].rank = rank_;
+    for (const Trace::Arg& arg : trace.ArgsOf(stats)) {
+      if (!trace::SetProcessField(trace.strings[arg.key], trace.ToString(arg.value),
+                                  trace.processes[index], trace.strings))
+        others.push_back(arg);
+    }
+    return index;
+  }
+
+  // See trace::kProcessStat. Protobuf keeps no order among a map's entries.
+  void ReadOwnersOfLines(const WireField& environment, PlaneNames& names) {
+    environment.ForEach([&](const WireField& entry) {
+      if (entry.number() != proto::xspace::Plane::kEventMetadata || entry.cut()) return;
+      const WireField metadata = entry.MessageAt(proto::MapEntry::kValue);
+      const Trace::ArgRange stats = StatsOf(metadata, proto::xspace::Metadata::kStats, names);
+      const auto owner = IntegerArg(out_->trace(), stats, trace::kProcessStat);
+      if (!owner) return;
+      if (const auto line = IntegerArg(out_->trace(), stats, trace::kLineStat)) {
+        shared_lines_[*line] = {.owner = *owner,
+                                .name = metadata.MessageAt(proto::xspace::Metadata::kName).Bytes()};
+      } else {
+        owner_stats_[*owner] = stats;
+      }
+    });
+  }
+
+  std::uint32_t AddTrack(const LineHeader& line, std::uint32_t process, bool on_host_plane) {
+    const auto shared = on_host_plane ? shared_lines_.find(line.id) : shared_lines_.end();
+    if (shared == shared_lines_.end())
+      return out_->AddTrack(process, line.id, line.name.empty() ? line.display_name : line.name);
+    const auto [owner, added] = owners_.try_emplace(shared->second.owner);
+    if (std::vector<Trace::Arg> ignored; added)
+      owner->second = AddProcess("", owner_stats_[owner->first], ignored);
+    return out_->AddTrack(owner->second, line.id, shared->second.name);
   }
 
   void ReadEnvironment(const WireField& plane) {
     Trace& trace = out_->trace();
     PlaneNames names(plane, *out_);
-    const Trace::ArgRange stats = PlaneStats(plane, names);
+    const Trace::ArgRange stats = StatsOf(plane, proto::xspace::Plane::kStats, names);
     const auto count = [&](std::string_view key) {
       return std::max<std::int64_t>(IntegerArg(trace, stats, key).value_or(0), 0);
     };
@@ -134,6 +178,7 @@ class XSpaceReader {
         trace.metadata.emplace_back(key.substr(trace::kMetadataStatPrefix.size()),
                                     trace.ToString(arg.value));
     }
+    ReadOwnersOfLines(plane, names);
   }
 
   void ReadPlane(const WireField& plane) {
@@ -141,11 +186,11 @@ class XSpaceReader {
     const bool derived = name.starts_with(trace::kDerivedPlanePrefix);
     if (derived) name.remove_prefix(trace::kDerivedPlanePrefix.size());
     PlaneNames names(plane, *out_);
-    const Trace::ArgRange stats = PlaneStats(plane, names);
+    std::vector<Trace::Arg> properties;
     const std::uint32_t process =
-        out_->AddProcess(IntegerArg(out_->trace(), stats, "process_id").value_or(0), name);
-    out_->trace().processes[process].rank = rank_;
-    if (name.starts_with("/device:")) out_->trace().processes[process].properties = stats;
+        AddProcess(name, StatsOf(plane, proto::xspace::Plane::kStats, names), properties);
+    if (name.starts_with("/device:"))
+      out_->trace().processes[process].properties = out_->trace().AddArgs(properties);
 
     std::map<std::int64_t, std::uint32_t> tracks;  // lines with one id are one timeline
     plane.ForEach([&](const WireField& line) {
@@ -153,8 +198,7 @@ class XSpaceReader {
       const LineHeader header(line);
       const auto [found, added] = tracks.try_emplace(header.id);
       if (added) {
-        found->second = out_->AddTrack(process, header.id,
-                                       header.name.empty() ? header.display_name : header.name);
+        found->second = AddTrack(header, process, !derived && name == trace::kHostPlane);
         out_->trace().tracks.back().derived = derived;
         out_->trace().tracks.back().spans.reserve(header.events);
       }
@@ -210,7 +254,15 @@ class XSpaceReader {
     out_->AddFlattened(track, span, stats_.kind, stats_.args);
   }
 
+  struct SharedLine {
+    std::int64_t owner = 0;
+    std::string_view name;
+  };
+
   Assembler* out_;
+  std::map<std::int64_t, SharedLine> shared_lines_;      // by the line's id
+  std::map<std::int64_t, Trace::ArgRange> owner_stats_;  // by the owner's number in the file
+  std::map<std::int64_t, std::uint32_t> owners_;         // likewise: its index in the trace
   std::int64_t start_unix_ns_ = 0;
   std::optional<std::int64_t> rank_;
   EventStats stats_;  // kept for its capacity

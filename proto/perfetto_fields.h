@@ -19,7 +19,7 @@ struct TrackDescriptor {
 };
 
 struct ProcessDescriptor {
-  static constexpr std::uint32_t kPid = 1, kName = 6;
+  static constexpr std::uint32_t kPid = 1, kName = 6, kLabels = 8;
 };
 
 struct ThreadDescriptor {

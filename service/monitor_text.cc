@@ -25,6 +25,21 @@ std::string Number(double value) {
   return size >= 1000 && size < 1e12 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
 }
 
+// A line for the job and a line for the rank, each only if something is known of it.
+std::string PlaceInJob(const Identity& identity) {
+  std::string text;
+  if (!identity.job.empty() || identity.attempt) {
+    text += fmt::format("job        {}{}\n", identity.job.empty() ? "unnamed" : Name(identity.job),
+                        identity.attempt ? fmt::format(", attempt {}", *identity.attempt) : "");
+  }
+  if (identity.rank || identity.world_size) {
+    text +=
+        fmt::format("rank       {}{}\n", identity.rank ? std::to_string(*identity.rank) : "unknown",
+                    identity.world_size ? fmt::format(" of {}", *identity.world_size) : "");
+  }
+  return text;
+}
+
 std::string StepTimes(const MonitorFigures::Steps& steps) {
   return fmt::format("mean {}, p50 {}, p99 {}, min {}, max {}", Time(steps.mean_ns),
                      Time(steps.p50_ns), Time(steps.p99_ns), Time(steps.min_ns),
@@ -100,7 +115,7 @@ std::string ToText(const MonitorFigures& figures, bool with_time) {
     text +=
         fmt::format(" until {:%Y-%m-%d %H:%M:%S} UTC", internal::base::UtcOf(figures.end_unix_ns));
   }
-  text += "\n" + Steps(figures);
+  text += "\n" + PlaceInJob(figures.identity) + Steps(figures);
   text += fmt::format("CPU        {:.0f}% of one core, in {}\nmemory     {} resident\n",
                       100 * figures.cpu_cores,
                       Counted(static_cast<std::uint64_t>(figures.threads), "thread"),

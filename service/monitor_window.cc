@@ -12,6 +12,7 @@
 #include "base/host.h"
 #include "base/overloaded.h"
 #include "monitoring/process_usage.h"
+#include "profiler/control/identity.h"
 #include "trace/busy_time.h"
 #include "trace/conventions.h"
 #include "trace/nesting.h"
@@ -222,6 +223,7 @@ MonitorFigures MonitorWindow::Finish() {
   figures.host = base::HostName();
   figures.program = base::ProgramName();
   figures.pid = getpid();
+  figures.identity = profiler::KnownIdentity();
   try {
     const monitoring::ProcessUsage usage = monitoring::ReadProcessUsage();
     figures.resident_bytes = usage.resident_bytes;

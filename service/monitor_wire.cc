@@ -1,6 +1,7 @@
 #include "service/monitor_wire.h"
 
 #include <concepts>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 
@@ -29,10 +30,12 @@ auto FieldsOf(Struct& s) {
     return std::tie(s.name, s.count, s.p50, s.p90, s.p99);
   } else if constexpr (std::same_as<Plain, Figures::Device>) {
     return std::tie(s.name, s.model, s.busy_ns);
+  } else if constexpr (std::same_as<Plain, Identity>) {
+    return std::tie(s.job, s.attempt, s.rank, s.world_size);
   } else {
     return std::tie(s.host, s.program, s.pid, s.end_unix_ns, s.window_ns, s.steps, s.steps_by_name,
                     s.open_steps, s.longest_steps_ns, s.cpu_cores, s.resident_bytes, s.threads,
-                    s.spans, s.counters, s.gauges, s.samplers, s.warnings, s.devices);
+                    s.spans, s.counters, s.gauges, s.samplers, s.warnings, s.devices, s.identity);
   }
 }
 
@@ -50,6 +53,8 @@ void Write(protozero::pbf_writer& out, std::uint32_t number, const Value& value)
     out.add_double(number, value);
   } else if constexpr (std::same_as<Value, std::string>) {
     out.add_bytes(number, value);
+  } else if constexpr (std::same_as<Value, std::optional<std::int64_t>>) {
+    if (value) out.add_int64(number, *value);
   } else if constexpr (List<Value>) {
     for (const auto& item : value) Write(out, number, item);
   } else {
@@ -77,6 +82,8 @@ void Read(const base::WireMessage& in, std::uint32_t number, Value& value) {
     value = in.Double(number);
   } else if constexpr (std::same_as<Value, std::vector<std::int64_t>>) {
     value = in.Integers(number);
+  } else if constexpr (std::same_as<Value, std::optional<std::int64_t>>) {
+    if (!in.Integers(number).empty()) value = in.Integer(number);
   } else if constexpr (List<Value>) {
     for (const std::string_view item : in.Repeated(number))
       value.push_back(Parsed<typename Value::value_type>(item));

@@ -26,7 +26,7 @@ endfunction()
 stepscope_tests(core_tests
   SOURCES
     base/clock_test.cc base/file_test.cc base/forks_test.cc base/text_test.cc base/wire_test.cc
-    trace/edit_test.cc trace/nesting_test.cc trace/trace_test.cc
+    trace/edit_test.cc trace/nesting_test.cc trace/trace_test.cc trace/validate_test.cc
     recording/decoder_test.cc recording/metadata_test.cc profiler/options_test.cc
     profiler/identity_test.cc profiler/source_test.cc profiler/events_test.cc profiler/limits_test.cc
     profiler/process_test.cc profiler/session_test.cc profiler/span_test.cc profiler/threads_test.cc
@@ -53,7 +53,7 @@ if(NOT STEPSCOPE_CORE_ONLY)
       analysis/diff_test.cc analysis/explain_test.cc analysis/processes_test.cc
       analysis/report_test.cc
       importers/chrome_json_test.cc importers/recognize_test.cc importers/round_trip_test.cc
-      importers/saved_forms_test.cc terminal/columns_test.cc
+      importers/identity_test.cc importers/saved_forms_test.cc terminal/columns_test.cc
     LINKS stepscope::analysis stepscope_terminal ZLIB::ZLIB)
 
   add_subdirectory(fuzz)
@@ -75,6 +75,10 @@ if(NOT STEPSCOPE_CORE_ONLY)
   add_executable(list_options interop/programs/list_options.cc)
   target_link_libraries(list_options PRIVATE stepscope::server stepscope_base_headers)
   target_compile_options(list_options PRIVATE -O0)
+
+  # The ranks of the job that tests/interop paces.
+  add_executable(rank interop/programs/rank.cc)
+  target_link_libraries(rank PRIVATE stepscope::stepscope)
 
   # Writes the traces that tests/interop hands to the real viewers.
   add_executable(write_scenario interop/programs/write_scenario.cc)

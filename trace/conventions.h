@@ -18,12 +18,15 @@ inline constexpr std::string_view kAsyncKind = "async";
 inline constexpr std::string_view kUnfinishedKind = "unfinished";
 inline constexpr std::string_view kUnfinishedAsyncKind = "unfinished_async";
 
+/// In TensorFlow's Trace message: no event, but the place of what a process says of itself.
+inline constexpr std::string_view kProcessKind = "process";
+
 inline constexpr std::array kAllKinds = {kInstantKind, kCounterKind,    kAllocationKind,
                                          kAsyncKind,   kUnfinishedKind, kUnfinishedAsyncKind};
 
 inline constexpr std::string_view kCounterValueKey = "value";
 
-/// Among a trace's metadata: why the flight recorder saved it.
+/// Among a trace's metadata, for display only: why the flight recorder saved it.
 inline constexpr std::string_view kTriggerKey = "trigger";
 
 /// Likewise: whether the process of a recording had "closed" it, was "running" or had "died".
@@ -50,15 +53,22 @@ inline constexpr std::string_view kMemoryCategory = "stepscope.memory";
 inline constexpr std::string_view kArrivalCategory = "stepscope.arrival";
 inline constexpr std::string_view kWarningCategory = "stepscope.warning";
 
-/// A track's extra lanes are named after it, with this, their number and ")".
-inline constexpr std::string_view kLaneMark = " (overlap ";
+/// A track's extra rows are named after it, with this, their number and ")".
+inline constexpr std::string_view kOverlapMark = " (overlap ";
 
 /// In XSpace: how the planes of derived tracks are named, and the stats for a trace's own data.
 inline constexpr std::string_view kDerivedPlanePrefix = "/device:CUSTOM:derived from ";
+inline constexpr std::string_view kHostPlane = "/host:CPU";
 inline constexpr std::string_view kEnvironmentPlane = "Task Environment";
 inline constexpr std::string_view kLossStatPrefix = "stepscope_loss.";
 inline constexpr std::string_view kMetadataStatPrefix = "stepscope.";
 inline constexpr std::string_view kRankStat = "stepscope_rank";
+
+/// Where several processes share the host plane, the environment plane's event metadata says whose
+/// each line is. A process's entry has its number in the first stat. The entry of each of its lines
+/// has that stat too, with the line's id in the second.
+inline constexpr std::string_view kProcessStat = "stepscope_process";
+inline constexpr std::string_view kLineStat = "stepscope_line";
 
 /// XProf acts on stats with these names, so an argument gets a `_` after it instead. A stat called
 /// group_id, for one, makes every step vanish.

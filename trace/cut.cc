@@ -167,6 +167,7 @@ void FollowLaunches(Trace& trace, std::vector<Windows>& by_process) {
 }  // namespace
 
 void CutTime(Trace& trace, std::int64_t from_ns, std::int64_t to_ns) {
+  trace.Validate();
   if (to_ns <= from_ns)
     throw Error(ErrorCode::kInvalidArgument, "the time range ends before it begins");
   if (from_ns > trace.duration_ns) {
@@ -178,7 +179,8 @@ void CutTime(Trace& trace, std::int64_t from_ns, std::int64_t to_ns) {
 }
 
 void CutSteps(Trace& trace, std::int64_t first, std::int64_t last) {
-  using Group = decltype(internal::trace::GroupOf({}));
+  trace.Validate();
+  using Group = decltype(internal::trace::RankGroupOf({}));
   std::map<Group, std::vector<NumberedStep>> steps;
   std::vector<std::int64_t> numbers;
   // Steps on a derived track are a device's own, and each other device has the same ones on its.
@@ -190,7 +192,7 @@ void CutSteps(Trace& trace, std::int64_t first, std::int64_t last) {
       if (span.role != Trace::Role::kStep && !(by_devices && track.derived)) continue;
       const Trace::Value value = trace.FindArg(span.args, Trace::kStepNumberKey).value_or(false);
       if (const auto* const number = std::get_if<std::int64_t>(&value)) {
-        steps[internal::trace::GroupOf(trace.processes[track.process])].push_back(
+        steps[internal::trace::RankGroupOf(trace.processes[track.process])].push_back(
             {.window = WindowOf(span), .number = *number});
         numbers.push_back(*number);
       }
@@ -215,7 +217,7 @@ void CutSteps(Trace& trace, std::int64_t first, std::int64_t last) {
   by_process.reserve(trace.processes.size());
   for (const Trace::Process& process : trace.processes) {
     by_process.push_back(
-        by_group.try_emplace(internal::trace::GroupOf(process), of_any_group).first->second);
+        by_group.try_emplace(internal::trace::RankGroupOf(process), of_any_group).first->second);
   }
   if (!by_devices) FollowLaunches(trace, by_process);
   Keep(trace, by_process);

@@ -2,11 +2,11 @@
 #include <iterator>
 #include <limits>
 #include <map>
-#include <optional>
-#include <set>
+#include <string>
 
 #include "stepscope/edit.h"
 #include "trace/conventions.h"
+#include "trace/merge_groups.h"
 #include "trace/parts.h"
 
 namespace stepscope {
@@ -14,27 +14,6 @@ namespace {
 
 // A clock that reads before 2001 counts from something else, such as the machine's start.
 bool IsDated(const Trace& trace) { return trace.start_unix_ns >= 1'000'000'000'000'000'000; }
-
-// The first of rank, host, label and number that no other input has too.
-std::vector<std::string> GroupNames(const std::vector<MergeInput>& inputs) {
-  std::vector<std::vector<std::string>> choices;
-  std::map<std::string, int> uses;
-  for (const MergeInput& input : inputs) {
-    const std::optional<std::int64_t> rank = internal::trace::RankOf(input.trace);
-    choices.push_back({rank ? "rank " + std::to_string(*rank) : "", input.trace.host, input.label,
-                       "trace " + std::to_string(choices.size() + 1)});
-    for (const std::string& name : std::set(choices.back().begin(), choices.back().end()))
-      ++uses[name];
-  }
-  std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const std::vector<std::string>& choice : choices) {
-    names.push_back(*std::find_if(choice.begin(), choice.end() - 1, [&](const std::string& name) {
-      return !name.empty() && uses[name] == 1;
-    }));
-  }
-  return names;
-}
 
 template <typename Item>
 void MoveAll(std::vector<Item>& from, std::vector<Item>& to) {
@@ -45,18 +24,21 @@ class Merger {
  public:
   explicit Merger(std::int64_t start_unix_ns) { merged_.start_unix_ns = start_unix_ns; }
 
-  void Add(Trace part, const std::string& group, std::int64_t offset_ns) {
+  void Add(Trace part, const internal::trace::InputName& name, std::int64_t offset_ns) {
     if (offset_ns > (std::numeric_limits<std::int64_t>::max() / 2) - part.duration_ns) {
       throw Error(ErrorCode::kOutOfRange, "the traces lie too far apart to share a clock");
     }
-    NameGroup(part, group);
+    for (Trace::Process& process : part.processes) {
+      if (process.host == 0) process.host = part.strings.Intern(part.host);
+    }
+    if (!name.keeps_names) NameAfterInput(part, name);
     Renumber(part);
     internal::trace::ForEachTime(part, [&](std::int64_t& time_ns) { time_ns += offset_ns; });
     merged_.duration_ns = std::max(merged_.duration_ns, offset_ns + part.duration_ns);
     for (const internal::trace::LossField& field : internal::trace::kLossFields) {
       merged_.loss.*field.count += part.loss.*field.count;
     }
-    const std::string prefix = group + ": ";
+    const std::string prefix = name.group + name.within + ": ";
     for (const std::string& note : part.notes) merged_.notes.push_back(prefix + note);
     for (const auto& [key, value] : part.metadata)
       merged_.metadata.emplace_back(prefix + key, value);
@@ -75,18 +57,19 @@ class Merger {
   }
 
  private:
-  static void NameGroup(Trace& part, const std::string& group) {
-    const std::string prefix = group + ": ";
+  // The names are for people to read. What code needs to know is in the processes' other members.
+  static void NameAfterInput(Trace& part, const internal::trace::InputName& name) {
+    const std::string input = name.group + name.within;
+    const auto after_input = [&](StringId text) {
+      return part.strings.Intern(std::string(input).append(": ").append(part.strings[text]));
+    };
     for (Trace::Process& process : part.processes) {
-      process.name = part.strings.Intern(prefix + part.NameOf(process));
-      if (process.origin == 0) process.origin = part.strings.Intern(group);
-      // The rank already tells apart the groups that it names, so these keep their real host.
-      const bool named_by_rank = process.rank && group == "rank " + std::to_string(*process.rank);
-      if (process.host == 0) process.host = part.strings.Intern(named_by_rank ? part.host : group);
+      process.name = part.strings.Intern(name.group + ": " + part.NameOf(process) + name.within);
+      process.origin =
+          process.origin == 0 ? part.strings.Intern(input) : after_input(process.origin);
     }
-    for (Trace::Allocation& event : part.allocations) {
-      event.allocator = part.strings.Intern(prefix + std::string(part.strings[event.allocator]));
-    }
+    for (Trace::Allocation& event : part.allocations)
+      event.allocator = after_input(event.allocator);
   }
 
   // Makes the part's ids and indices those that they will be in the merged trace.
@@ -142,6 +125,7 @@ class Merger {
 }  // namespace
 
 Trace Merge(std::vector<MergeInput> inputs, Alignment alignment) {
+  for (const MergeInput& input : inputs) input.trace.Validate();
   if (inputs.size() <= 1) return inputs.empty() ? Trace() : std::move(inputs[0].trace);
   const bool any_dated = std::ranges::any_of(inputs, IsDated, &MergeInput::trace);
   // Undated traces keep their places among themselves.
@@ -152,7 +136,8 @@ Trace Merge(std::vector<MergeInput> inputs, Alignment alignment) {
     start_ns = std::min(start_ns, input.trace.start_unix_ns);
   }
 
-  const std::vector<std::string> groups = GroupNames(inputs);
+  internal::trace::InheritIdentities(inputs);
+  const std::vector<internal::trace::InputName> names = internal::trace::NameInputs(inputs);
   Merger merger(earliest[any_dated]);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Trace& part = inputs[i].trace;
@@ -163,7 +148,7 @@ Trace Merge(std::vector<MergeInput> inputs, Alignment alignment) {
       if (__builtin_sub_overflow(part.start_unix_ns, earliest[IsDated(part)], &offset_ns))
         offset_ns = std::numeric_limits<std::int64_t>::max();
     }
-    merger.Add(std::move(part), groups[i], offset_ns);
+    merger.Add(std::move(part), names[i], offset_ns);
   }
   return std::move(merger).Finish();
 }

@@ -75,7 +75,7 @@ std::uint32_t RowPacker::Place(std::int64_t start_ns, std::int64_t end_ns) {
   return row;
 }
 
-Lanes::Lanes(std::span<const Trace::Span> spans) {
+OverlapRows::OverlapRows(std::span<const Trace::Span> spans) {
   std::vector<std::size_t> open;
   std::vector<std::size_t> open_on_main;
   RowPacker packer;
@@ -86,21 +86,21 @@ Lanes::Lanes(std::span<const Trace::Span> spans) {
       return stack.empty() || span.end_ns() <= spans[stack.back()].end_ns();
     };
     const bool fits_on_main = fits_in_last(open_on_main);
-    std::uint32_t lane = 0;
+    std::uint32_t row = 0;
     if (fits_in_last(open) && !open.empty()) {
-      lane = LaneOf(open.back());
+      row = RowOf(open.back());
     } else if (!fits_on_main) {
-      lane = packer.Place(span.start_ns, span.end_ns()) + 1;
+      row = packer.Place(span.start_ns, span.end_ns()) + 1;
     }
     open.push_back(i);
-    if (lane == 0) {
+    if (row == 0) {
       open_on_main.push_back(i);
       continue;
     }
-    if (lane > extra_.size()) extra_.emplace_back();
-    extra_[lane - 1].push_back(i);
-    lane_of_.resize(spans.size());
-    lane_of_[i] = lane;
+    if (row > extra_.size()) extra_.emplace_back();
+    extra_[row - 1].push_back(i);
+    row_of_.resize(spans.size());
+    row_of_[i] = row;
   }
 }
 

@@ -34,21 +34,21 @@ class STEPSCOPE_API RowPacker {
 };
 
 /// Viewers drop or misdraw spans that overlap without nesting. This finds the few that must move to
-/// extra lanes so that every lane nests. What lies inside a span moves with it.
-class Lanes {
+/// extra rows so that every row nests. What lies inside a span moves with it.
+class OverlapRows {
  public:
-  explicit Lanes(std::span<const Trace::Span> spans);
+  explicit OverlapRows(std::span<const Trace::Span> spans);
 
   /// 0 for a span that stays on its track.
-  [[nodiscard]] std::uint32_t LaneOf(std::size_t span) const {
-    return lane_of_.empty() ? 0 : lane_of_[span];
+  [[nodiscard]] std::uint32_t RowOf(std::size_t span) const {
+    return row_of_.empty() ? 0 : row_of_[span];
   }
 
-  /// The spans of lane 1, lane 2 and so on.
+  /// The spans of row 1, row 2 and so on.
   [[nodiscard]] const std::vector<std::vector<std::size_t>>& extra() const { return extra_; }
 
  private:
-  std::vector<std::uint32_t> lane_of_;  // empty if all spans nest
+  std::vector<std::uint32_t> row_of_;  // empty if all spans nest
   std::vector<std::vector<std::size_t>> extra_;
 };
 

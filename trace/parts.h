@@ -4,9 +4,13 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
+#include "stepscope/identity.h"
 #include "stepscope/trace.h"
 
 namespace stepscope::internal::trace {
@@ -51,8 +55,28 @@ void ForEachTrackReference(Trace& trace, const Visit& visit) {
   for (Trace::Allocation& event : trace.allocations) visit(event.track);
 }
 
-/// The host and rank that a process belongs to. Processes that share them share steps and clocks.
-inline auto GroupOf(const Trace::Process& process) { return std::pair(process.host, process.rank); }
+inline std::string_view HostOf(const Trace& trace, const Trace::Process& process) {
+  return process.host != 0 ? trace.strings[process.host] : std::string_view(trace.host);
+}
+
+inline Identity IdentityOf(const Trace& trace, const Trace::Process& process) {
+  return {.job = std::string(trace.strings[process.job]),
+          .attempt = process.attempt,
+          .rank = process.rank,
+          .world_size = process.world_size};
+}
+
+/// The same for the processes of one host and rank that came from one file, such as a process and
+/// the devices that it used.
+inline auto GroupOf(const Trace::Process& process) {
+  return std::tuple(process.host, process.job, process.attempt, process.rank, process.origin);
+}
+
+/// As GroupOf(), but the same for all files of a rank, its children's too. They share their steps.
+inline auto RankGroupOf(Trace::Process process) {
+  if (process.rank) process.origin = 0;
+  return GroupOf(process);
+}
 
 /// That of the first process that has one.
 inline std::optional<std::int64_t> RankOf(const Trace& trace) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <span>
 
 #include <fmt/core.h>
@@ -62,10 +63,16 @@ void AddTables(JsonDocument& out, const Figures& figures) {
 }
 
 std::string FiguresJson(const Figures& figures, const JsonDocument::Style& style) {
+  const Identity& identity = figures.identity;
+  const auto job = identity.job.empty() ? std::nullopt : std::optional(identity.job);
   JsonDocument out(style);
   out.Add({{"host", figures.host},
            {"program", figures.program},
            {"pid", figures.pid},
+           {"job", job},
+           {"attempt", identity.attempt},
+           {"rank", identity.rank},
+           {"world_size", identity.world_size},
            {"end_unix_us", figures.end_unix_ns / 1000},
            {"window_us", Micros(figures.window_ns)},
            {"idle", figures.idle()},

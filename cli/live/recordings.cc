@@ -1,6 +1,5 @@
 #include "cli/live/recordings.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <set>
@@ -9,17 +8,11 @@
 
 #include "base/errors.h"
 #include "recording/read_file.h"
-#include "trace/conventions.h"
 
 namespace stepscope::internal::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool IsStillRunning(const Trace& trace) {
-  return std::ranges::count(trace.metadata,
-                            std::pair<std::string, std::string>(trace::kEndingKey, "running")) != 0;
-}
 
 // A symbolic link leads to a program's own file, which later runs may have set aside since. Its
 // name starts with the pid.
@@ -85,7 +78,7 @@ Recordings ReadRecordings(const fs::path& directory) {
       Trace trace = ReadRecording(path, already_read);
       if (trace.tracks.empty() && trace.Warnings().empty()) continue;
       const std::string label = fmt::format("pid {}", trace.processes.at(0).pid);
-      if (IsStillRunning(trace))
+      if (trace.processes[0].ending == Trace::Ending::kRunning)
         trace.notes.push_back(label + " was still running when the command ended");
       recordings.parts.push_back({.trace = std::move(trace), .label = label});
     } catch (const Error& error) {

@@ -27,6 +27,13 @@ Alignment AlignmentOf(const TraceInputs& how) {
   return how.align_starts ? Alignment::kStart : Alignment::kClock;
 }
 
+// The others are warnings of the trace, and are shown with its numbers.
+void NameStrayFiles(const ImportedTrace& imported) {
+  for (const std::string& sentence : imported.passed_over) {
+    if (std::ranges::count(imported.trace.notes, sentence) == 0) PrintNote(sentence);
+  }
+}
+
 void Cut(Trace& trace, const TraceInputs& how) {
   if (how.steps) CutSteps(trace, how.steps->first, how.steps->second);
   if (how.from_ns || how.to_ns)
@@ -44,6 +51,7 @@ ImportedTrace Load(const TraceInputs& inputs, bool details) {
     std::ranges::move(LoadTraces(path, OptionsFor(inputs, details, progress)),
                       std::back_inserter(traces));
   ImportedTrace merged = MergeImported(std::move(traces), AlignmentOf(inputs));
+  NameStrayFiles(merged);
   Cut(merged.trace, inputs);
   return merged;
 }
@@ -53,6 +61,7 @@ std::vector<MeasuredRun> LoadRuns(const std::vector<std::string>& paths, const T
   ProgressLine progress;
   std::vector<MeasuredRun> runs;
   const auto measure = [&](ImportedTrace& run) {
+    NameStrayFiles(run);
     base::WithContext([&] { return run.path; },
                       [&] {
                         Cut(run.trace, how);

@@ -86,6 +86,7 @@ std::string AddRun(const std::string& logdir, const std::string& host,
 }  // namespace
 
 std::string SaveForTensorBoard(const Trace& trace, const std::string& logdir) {
+  trace.Validate();
   const std::vector<internal::exporters::Origin> origins = internal::exporters::OriginsOf(trace);
   return AddRun(logdir, origins[0].host, [&](const fs::path& run) {
     for (const internal::exporters::Origin& origin : origins) {

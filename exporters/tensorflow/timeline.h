@@ -126,7 +126,7 @@ class Timeline {
   template <typename Visit>
   void ForEachThreadEvent(const Line& line, const Visit& visit) const {
     const Trace::Track& track = trace_->tracks[line.row->track];
-    std::size_t instant = line.row->lane == 0 ? 0 : track.instants.size();
+    std::size_t instant = line.row->overlap == 0 ? 0 : track.instants.size();
     auto allocation = line.members.begin();
     const auto visit_points_before = [&](std::int64_t time_ns) {
       while (true) {

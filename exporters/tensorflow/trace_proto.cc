@@ -11,6 +11,7 @@
 #include "proto/map_entry.h"
 #include "proto/trace_fields.h"
 #include "trace/conventions.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::exporters {
 namespace {
@@ -28,6 +29,9 @@ class TraceProtoWriter {
   void Write(auto& root) {
     for (std::uint32_t process = 0; process < trace_->processes.size(); ++process) {
       WriteDevice(root, process);
+    }
+    for (std::uint32_t process = 0; process < trace_->processes.size(); ++process) {
+      WriteIdentity(root, process);
     }
     for (const Timeline::Line& line : timeline_.lines()) {
       timeline_.ForEachEvent(line, [&](const Timeline::Event& event) {
@@ -70,6 +74,31 @@ class TraceProtoWriter {
     });
   }
 
+  static void WriteArg(auto& event, std::string_view key, std::string_view text) {
+    event.Message(proto::tf_trace::Event::kArgs, [&](auto& entry) {
+      entry.Bytes(proto::MapEntry::kKey, key);
+      entry.Bytes(proto::MapEntry::kValue, text);
+    });
+  }
+
+  // Only an event has arguments, so one at the start of the process's first line carries these.
+  void WriteIdentity(auto& root, std::uint32_t index) const {
+    const Trace::Process& process = trace_->processes[index];
+    std::vector<trace::ProcessField> fields = trace::IdentityFields(*trace_, process);
+    if (fields.empty() || lines_by_process_[index].empty()) return;
+    fields.push_back({trace::kPidKey, process.pid});
+    if (process.host == 0) fields.push_back({trace::kHostKey, trace_->host});
+    if (const auto device = trace::DeviceField(process)) fields.push_back(*device);
+    root.Message(proto::tf_trace::Root::kEvents, [&](auto& event) {
+      event.Varint(proto::tf_trace::Event::kDeviceId, DeviceId(index));
+      event.Varint(proto::tf_trace::Event::kResourceId, lines_by_process_[index][0]->id);
+      event.Bytes(proto::tf_trace::Event::kName, trace::kProcessKind);
+      WriteArg(event, trace::kKindKey, trace::kProcessKind);
+      for (const trace::ProcessField& field : fields)
+        WriteArg(event, field.key, base::ToValidUtf8(field.ValueAsText()));
+    });
+  }
+
   void WriteEvent(auto& out, const Timeline::Line& line, const Timeline::Event& event) {
     out.Varint(proto::tf_trace::Event::kDeviceId, DeviceId(line.process));
     out.Varint(proto::tf_trace::Event::kResourceId, line.id);
@@ -78,19 +107,13 @@ class TraceProtoWriter {
     out.Varint(proto::tf_trace::Event::kTimestampPs, event.start_ps);
     out.Varint(proto::tf_trace::Event::kDurationPs, event.duration_ps);
 
-    const auto add_text = [&](std::string_view key, std::string_view text) {
-      out.Message(proto::tf_trace::Event::kArgs, [&](auto& entry) {
-        entry.Bytes(proto::MapEntry::kKey, key);
-        entry.Bytes(proto::MapEntry::kValue, text);
-      });
-    };
     const auto add = [&](std::string_view key, const Trace::Value& value) {
-      add_text(base::ToValidUtf8(key), base::ToValidUtf8(trace_->ToString(value)));
+      WriteArg(out, base::ToValidUtf8(key), base::ToValidUtf8(trace_->ToString(value)));
     };
     for (const Trace::Arg& arg : trace_->ArgsOf(event.args))
       add(trace_->strings[arg.key], arg.value);
     timeline_.ForEachImpliedArg(event, add);
-    if (!event.kind.empty()) add_text(trace::kKindKey, event.kind);
+    if (!event.kind.empty()) WriteArg(out, trace::kKindKey, event.kind);
   }
 
   const Trace* trace_;

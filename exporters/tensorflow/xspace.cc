@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <variant>
@@ -19,6 +20,7 @@
 #include "proto/xspace_fields.h"
 #include "trace/conventions.h"
 #include "trace/nesting.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::exporters {
 namespace {
@@ -98,12 +100,38 @@ void WriteStat(auto& out, std::uint32_t field, std::uint32_t id, const auto& wri
   });
 }
 
+std::vector<trace::ProcessField> FieldsOf(const Trace& trace, const Trace::Process& process,
+                                          const Origin& origin, bool with_name) {
+  std::vector<trace::ProcessField> fields = trace::IdentityFields(trace, process);
+  if (process.host == 0 && !trace.host.empty() && trace.host != origin.host)
+    fields.push_back({trace::kHostKey, trace.host});
+  if (with_name) {
+    fields.push_back({trace::kProcessNameKey, trace.strings[process.name]});
+    fields.push_back({trace::kPidKey, process.pid});
+    if (const auto device = trace::DeviceField(process)) fields.push_back(*device);
+  }
+  return fields;
+}
+
+void WriteFields(auto& out, std::uint32_t number, MetadataTable& names,
+                 const std::vector<trace::ProcessField>& fields) {
+  for (const trace::ProcessField& field : fields) {
+    WriteStat(out, number, names.IdOf(field.key), [&](auto& stat) {
+      if (const auto* const integer = std::get_if<std::int64_t>(&field.value)) {
+        stat.Varint(proto::xspace::Stat::kInt64, *integer);
+      } else {
+        stat.Bytes(proto::xspace::Stat::kString, base::ToValidUtf8(field.ValueAsText()));
+      }
+    });
+  }
+}
+
 // Writes planes one after another. XProf analyses one host plane and a plane for each device, and
 // only draws custom ones.
 class PlaneWriter {
  public:
-  PlaneWriter(const Trace& trace, const Timeline& timeline)
-      : trace_(&trace), timeline_(&timeline), flows_(trace) {}
+  PlaneWriter(const Trace& trace, const Timeline& timeline, const Origin& origin)
+      : trace_(&trace), timeline_(&timeline), origin_(&origin), flows_(trace) {}
 
   void Write(auto& out, const XSpacePlane& plane) {
     Names& names = names_by_plane_[&plane];
@@ -117,7 +145,7 @@ class PlaneWriter {
     if (grouped_) names.stats.IdOf(kGroupKey);
     // Sizing finds the names. Writing puts them first, so that a file cut short still has them.
     if (out.kWrites) write_names();
-    if (plane.process != nullptr) {
+    if (plane.process != nullptr && !plane.is_derived) {
       const bool host = plane.process->device == Trace::Device::kHost;
       if (host)
         WriteValue(out, proto::xspace::Plane::kStats, names.stats.IdOf("process_id"),
@@ -125,6 +153,17 @@ class PlaneWriter {
       for (const Trace::Arg& arg : trace_->ArgsOf(plane.process->properties)) {
         WriteValue(out, proto::xspace::Plane::kStats, KeyId(arg.key), arg.value);
       }
+    }
+    if (plane.process != nullptr && !plane.is_shared) {
+      // A plane's own name says nothing of a merge, but a derived one is named after its process.
+      const bool with_name = plane.process->origin != 0 && !plane.is_derived;
+      Trace::Process process = *plane.process;
+      if (plane.is_derived) {  // it is read back as a second process, which did not end as well
+        process.ending = Trace::Ending::kUnknown;
+        process.trigger = 0;
+      }
+      WriteFields(out, proto::xspace::Plane::kStats, names.stats,
+                  FieldsOf(*trace_, process, *origin_, with_name));
     }
     for (const XSpacePlane::Line& line : plane.lines) {
       out.Section(proto::xspace::Plane::kLines, [&](auto& fields) { WriteLine(fields, line); });
@@ -221,6 +260,7 @@ class PlaneWriter {
 
   const Trace* trace_;
   const Timeline* timeline_;
+  const Origin* origin_;
   bool grouped_ = WasGroupedByXProf(*trace_);
   FlowLinks flows_;
   std::map<const XSpacePlane*, Names> names_by_plane_;
@@ -228,7 +268,36 @@ class PlaneWriter {
   EncodedStrings texts_{trace_->strings, base::ToValidUtf8};
 };
 
-void WriteEnvironmentPlane(auto& plane, const Trace& trace, const Origin& origin) {
+// A line has no stats, so it cannot say itself whose it is. See trace::kProcessStat.
+void WriteOwnersOfLines(auto& out, const Trace& trace, const Origin& origin,
+                        const XSpacePlane& shared, MetadataTable& stats) {
+  std::uint32_t id = 0;
+  const auto add = [&](std::string_view name, const std::vector<trace::ProcessField>& fields) {
+    ++id;
+    out.Message(proto::xspace::Plane::kEventMetadata, [&](auto& entry) {
+      entry.Varint(proto::MapEntry::kKey, id);
+      entry.Message(proto::MapEntry::kValue, [&](auto& metadata) {
+        metadata.Varint(proto::xspace::Metadata::kId, id);
+        metadata.Bytes(proto::xspace::Metadata::kName, base::ToValidUtf8(name));
+        WriteFields(metadata, proto::xspace::Metadata::kStats, stats, fields);
+      });
+    });
+  };
+  std::set<std::uint32_t> described;
+  for (const XSpacePlane::Line& line : shared.lines) {
+    const trace::ProcessField owner{trace::kProcessStat, std::int64_t{line.events->process}};
+    if (described.insert(line.events->process).second) {
+      const Trace::Process& process = trace.processes[line.events->process];
+      std::vector<trace::ProcessField> fields = FieldsOf(trace, process, origin, true);
+      fields.push_back(owner);
+      add(trace.NameOf(process), fields);
+    }
+    add(line.events->name, {owner, {trace::kLineStat, line.id}});
+  }
+}
+
+void WriteEnvironmentPlane(auto& plane, const Trace& trace, const Origin& origin,
+                           const XSpacePlane& host_plane) {
   MetadataTable stats;
   const auto add_number = [&](const std::string& name, auto number) {
     WriteStat(plane, proto::xspace::Plane::kStats, stats.IdOf(name),
@@ -250,6 +319,7 @@ void WriteEnvironmentPlane(auto& plane, const Trace& trace, const Origin& origin
                 stat.Bytes(proto::xspace::Stat::kString, base::ToValidUtf8(entry.second));
               });
   }
+  if (host_plane.is_shared) WriteOwnersOfLines(plane, trace, origin, host_plane, stats);
   stats.Write(plane, proto::xspace::Plane::kStatMetadata);
 }
 
@@ -258,13 +328,13 @@ void WriteEnvironmentPlane(auto& plane, const Trace& trace, const Origin& origin
 void WriteXSpaceOf(const Trace& trace, const Origin& origin, base::Sink& sink) {
   const Timeline timeline(trace);
   const std::vector<XSpacePlane> planes = ArrangePlanes(trace, timeline, origin);
-  PlaneWriter writer(trace, timeline);
+  PlaneWriter writer(trace, timeline, origin);
   WriteMessage(sink, "XSpace", [&](auto& space) {
     for (const XSpacePlane& plane : planes) {
       space.Section(proto::xspace::Space::kPlanes, [&](auto& out) { writer.Write(out, plane); });
     }
     space.Section(proto::xspace::Space::kPlanes,
-                  [&](auto& out) { WriteEnvironmentPlane(out, trace, origin); });
+                  [&](auto& out) { WriteEnvironmentPlane(out, trace, origin, planes[0]); });
     for (const std::string& warning : trace.Warnings()) {
       if (origin.first) space.Bytes(proto::xspace::Space::kWarnings, base::ToValidUtf8(warning));
     }

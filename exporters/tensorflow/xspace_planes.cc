@@ -12,7 +12,9 @@ namespace stepscope::internal::exporters {
 namespace {
 
 Origin OriginOf(const Trace& trace, const Trace::Process& process) {
-  return {.host = HostAsFileName(process.host != 0 ? trace.strings[process.host] : trace.host),
+  const bool goes_by_origin = !process.rank && process.origin != 0;
+  return {.host = HostAsFileName(goes_by_origin ? trace.strings[process.origin]
+                                                : trace::HostOf(trace, process)),
           .rank = process.rank,
           .has_process = std::vector<bool>(trace.processes.size())};
 }
@@ -21,7 +23,7 @@ Origin OriginOf(const Trace& trace, const Trace::Process& process) {
 bool IsXProfsOwnLine(const Trace& trace, const Timeline::Line& line) {
   constexpr std::uint32_t kFirstId = 0xDEADBEEF;
   constexpr std::uint32_t kIds = 512;
-  return line.row != nullptr && line.row->lane == 0 &&
+  return line.row != nullptr && line.row->overlap == 0 &&
          static_cast<std::uint32_t>(trace.tracks[line.row->track].tid) - kFirstId < kIds;
 }
 
@@ -66,10 +68,10 @@ Origin WholeTrace(const Trace& trace) {
 std::vector<Origin> OriginsOf(const Trace& trace) {
   if (trace.processes.empty()) return {OriginOf(trace, {})};
   std::vector<Origin> origins;
-  std::map<decltype(trace::GroupOf({})), std::size_t> by_group;
+  std::map<decltype(trace::RankGroupOf({})), std::size_t> by_group;
   for (std::size_t i = 0; i < trace.processes.size(); ++i) {
     const auto [found, added] =
-        by_group.try_emplace(trace::GroupOf(trace.processes[i]), origins.size());
+        by_group.try_emplace(trace::RankGroupOf(trace.processes[i]), origins.size());
     if (added) origins.push_back(OriginOf(trace, trace.processes[i]));
     origins[found->second].has_process[i] = true;
   }
@@ -84,7 +86,7 @@ std::vector<Origin> OriginsOf(const Trace& trace) {
 
 std::vector<XSpacePlane> ArrangePlanes(const Trace& trace, const Timeline& timeline,
                                        const Origin& origin) {
-  std::vector<XSpacePlane> planes = {{.name = "/host:CPU"}};
+  std::vector<XSpacePlane> planes = {{.name = std::string(trace::kHostPlane)}};
   std::map<std::pair<std::uint32_t, bool>, std::size_t> by_process;
   std::set<std::uint32_t> device_ids;
   std::set<std::uint32_t> host_processes;
@@ -104,7 +106,9 @@ std::vector<XSpacePlane> ArrangePlanes(const Trace& trace, const Timeline& timel
     const auto [found, added] = by_process.try_emplace({line.process, aside}, planes.size());
     if (added && aside) {
       planes.push_back({.id = custom_planes++,
-                        .name = std::string(trace::kDerivedPlanePrefix) + trace.NameOf(process)});
+                        .name = std::string(trace::kDerivedPlanePrefix) + trace.NameOf(process),
+                        .process = &process,
+                        .is_derived = true});
     } else if (added) {
       const std::uint32_t id = device_ids.contains(process.device_number) ? *device_ids.rbegin() + 1
                                                                           : process.device_number;
@@ -121,7 +125,8 @@ std::vector<XSpacePlane> ArrangePlanes(const Trace& trace, const Timeline& timel
     const std::int64_t id = stays_xprofs(line) ? trace.tracks[line.row->track].tid : line.id;
     plane_for(line).lines.push_back({.events = &line, .id = id, .name = line.name});
   }
-  if (host_processes.size() > 1) {
+  planes[0].is_shared = host_processes.size() > 1;
+  if (planes[0].is_shared) {
     for (XSpacePlane::Line& line : planes[0].lines) {
       if (line.events->kind == Timeline::Line::Kind::kCounters) continue;
       line.name = trace.NameOf(trace.processes[line.events->process]) + ": " + line.name;

@@ -25,7 +25,8 @@ struct Origin {
 
 Origin WholeTrace(const Trace& trace);
 
-/// One for each host or rank, and at least one.
+/// One for each rank, with its children, and for each other host or merged input. There is at least
+/// one, and no two have the same `host`.
 std::vector<Origin> OriginsOf(const Trace& trace);
 
 /// Borrows from a trace and its timeline.
@@ -38,6 +39,8 @@ struct XSpacePlane {
   std::uint32_t id = 0;
   std::string name;
   const Trace::Process* process = nullptr;  ///< The one that its stats describe, if any.
+  bool is_derived = false;                  ///< It holds only the derived tracks of its process.
+  bool is_shared = false;                   ///< It holds other processes than that one too.
   std::vector<Line> lines{};
 };
 

@@ -56,7 +56,7 @@ class DocumentReader {
     if (cut_short_ || input_->cut_short()) out_.NoteCutShort();
 
     events_.Finish();
-    header_.ApplyRank();
+    header_.DescribeProcesses();
     ImportedTrace imported = std::move(out_).Finish(
         "chrome_json", header_.base_ns() + events_.origin_ns(), header_.is_ours());
     header_.DescribeDevices(imported.trace);

@@ -5,6 +5,7 @@
 #include "importers/recognize/args.h"
 #include "importers/recognize/recognize.h"
 #include "trace/conventions.h"
+#include "trace/process_fields.h"
 
 namespace stepscope::internal::importers {
 namespace {
@@ -153,15 +154,8 @@ void ChromeEvents::DescribeProcess(std::uint32_t process, std::span<const JsonAr
   for (const JsonArg& arg : args) {
     if (arg.key == "name") {
       described.name = out_->Intern(Trimmed(arg.value.text));
-    } else if (arg.key == "stepscope_host") {
-      described.host = out_->Intern(arg.value.text);
-    } else if (arg.key == "stepscope_rank") {
-      described.rank = ParseInteger(arg.value.text);
-    } else if (arg.key == "stepscope_gpu" || arg.key == "stepscope_tpu") {
-      described.device = arg.key == "stepscope_gpu" ? Trace::Device::kGpu : Trace::Device::kTpu;
-      described.device_number =
-          static_cast<std::uint32_t>(ParseInteger(arg.value.text).value_or(0));
-    } else if (arg.value.kind != Kind::kNested) {
+    } else if (arg.value.kind != Kind::kNested &&
+               !trace::SetProcessField(arg.key, arg.value.text, described, out_->trace().strings)) {
       args_.push_back({.key = out_->Intern(arg.key), .value = ValueOf(arg.value)});
     }
   }

@@ -1,39 +1,69 @@
 #include "importers/json/header.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <utility>
 #include <vector>
 
-#include <nlohmann/json.hpp>
+#include <simdjson.h>
 
 #include "importers/json/micros.h"
+#include "importers/recognize/args.h"
+#include "importers/version1_exports.h"
 #include "trace/conventions.h"
 
 namespace stepscope::internal::importers {
 namespace {
 
-using Json = nlohmann::json;
+// The members of an object or the items of a list, whose keys are empty. Each value stays JSON, so
+// a number of any size keeps its digits.
+using JsonParts = std::vector<std::pair<std::string, std::string>>;
 
-Json Parse(const std::string& text) { return Json::parse(text, nullptr, false); }
-
-// Null if there is no such member, or no object to have it.
-const Json& Member(const Json& object, std::string_view key) {
-  static const Json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
+// Any other value has no parts.
+JsonParts PartsOf(std::string_view json) {
+  const simdjson::padded_string padded(json);
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document document;
+  JsonParts parts;
+  if (parser.iterate(padded).get(document) != simdjson::SUCCESS) return parts;
+  const auto add = [&](std::string_view key,
+                       simdjson::simdjson_result<simdjson::ondemand::value> value) {
+    std::string_view text;
+    if (simdjson::to_json_string(value).get(text) != simdjson::SUCCESS) return false;
+    parts.emplace_back(key, text);
+    return true;
+  };
+  if (json.starts_with('[')) {
+    for (auto item : document.get_array()) {
+      if (!add("", item)) break;
+    }
+  } else if (json.starts_with('{')) {
+    for (auto member : document.get_object()) {
+      std::string_view key;
+      if (member.unescaped_key().get(key) != simdjson::SUCCESS || !add(key, member.value())) break;
+    }
+  }
+  return parts;
 }
 
-std::optional<std::int64_t> IntegerOf(const Json& json) {
-  return json.is_number_integer() ? std::optional(json.get<std::int64_t>()) : std::nullopt;
+// Empty if there is no such member.
+std::string_view Member(const JsonParts& object, std::string_view key) {
+  const auto found = std::ranges::find(object, key, &JsonParts::value_type::first);
+  return found == object.end() ? std::string_view() : found->second;
 }
 
-std::string TextOf(const Json& json) {
-  return json.is_string() ? json.get<std::string>()
-                          : (json.is_primitive() && !json.is_null() ? json.dump() : "");
+// A string's text, or a number or a bool as it is written.
+std::string TextOf(std::string_view json) {
+  if (json.starts_with('[') || json.starts_with('{') || json == "null") return {};
+  if (!json.starts_with('"')) return std::string(json);
+  simdjson::dom::parser parser;
+  std::string_view text;
+  return parser.parse(json.data(), json.size()).get(text) == simdjson::SUCCESS ? std::string(text)
+                                                                               : "";
 }
 
-std::vector<Trace::Arg> PropertiesOf(const Json& device, StringTable& strings) {
+std::vector<Trace::Arg> PropertiesOf(const JsonParts& device, StringTable& strings) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kNumbers = {
       {{"core_count", "numSms"},
        {"memory_size", "totalGlobalMem"},
@@ -41,7 +71,7 @@ std::vector<Trace::Arg> PropertiesOf(const Json& device, StringTable& strings) {
        {"compute_cap_minor", "computeMinor"}}};
   std::vector<Trace::Arg> properties;
   for (const auto& [key, theirs] : kNumbers) {
-    if (const auto number = IntegerOf(Member(device, theirs)))
+    if (const auto number = ParseInteger(Member(device, theirs)))
       properties.push_back({.key = strings.Intern(key), .value = *number});
   }
   const std::string name = TextOf(Member(device, "name"));
@@ -63,49 +93,55 @@ void ChromeHeader::Add(const std::string& key, const std::string& value) {
   if (key == "deviceProperties" || key == "computeProperties") {
     device_properties_ = value;
   } else if (key == "distributedInfo") {
-    const Json info = Parse(value);
-    rank_ = IntegerOf(Member(info, "rank"));
+    const JsonParts info = PartsOf(value);
+    rank_ = ParseInteger(Member(info, "rank"));
+    world_size_ = ParseInteger(Member(info, "world_size"));
     for (const char* field : {"backend", "world_size"}) {
-      if (info.contains(field))
+      if (!Member(info, field).empty())
         out_->trace().metadata.emplace_back(field, TextOf(Member(info, field)));
     }
   } else if (value.starts_with('{') || value.starts_with('[')) {
     out_->LeaveOut("top-level lists and objects other than the events");
   } else if (key == "baseTimeNanoseconds" || key == "beginningOfTime") {
     // The second is clang's, in microseconds.
-    const WideTime millionths = MicrosToPicos(TextOf(Parse(value))).value_or(0);
+    const WideTime millionths = MicrosToPicos(TextOf(value)).value_or(0);
     base_ns_ = millionths / (key == "beginningOfTime" ? 1000 : 1'000'000);
   } else if (key == "host_name") {
-    out_->trace().host = TextOf(Parse(value));
+    out_->trace().host = TextOf(value);
   } else if (key != "displayTimeUnit") {
-    out_->trace().metadata.emplace_back(key, TextOf(Parse(value)));
+    out_->trace().metadata.emplace_back(key, TextOf(value));
   }
 }
 
 void ChromeHeader::ReadOurs(const std::string& value) {
-  const Json ours = Parse(value);
+  const JsonParts ours = PartsOf(value);
   Trace& trace = out_->trace();
   is_ours_ = true;
   trace.host = TextOf(Member(ours, "host"));
-  trace.duration_ns = IntegerOf(Member(ours, "duration_ns")).value_or(0);
+  trace.duration_ns = ParseInteger(Member(ours, "duration_ns")).value_or(0);
+  const JsonParts loss = PartsOf(Member(ours, "loss"));
   for (const trace::LossField& field : trace::kLossFields) {
     trace.loss.*field.count +=
-        static_cast<std::uint64_t>(IntegerOf(Member(Member(ours, "loss"), field.name)).value_or(0));
+        static_cast<std::uint64_t>(ParseInteger(Member(loss, field.name)).value_or(0));
   }
-  for (const auto& entry : Member(ours, "metadata").items())
-    trace.metadata.emplace_back(entry.key(), TextOf(entry.value()));
-  for (const Json& note : Member(ours, "notes")) out_->Note(TextOf(note));
+  for (const auto& [key, entry] : PartsOf(Member(ours, "metadata")))
+    trace.metadata.emplace_back(key, TextOf(entry));
+  for (const auto& [key, note] : PartsOf(Member(ours, "notes"))) out_->Note(TextOf(note));
 }
 
-void ChromeHeader::ApplyRank() const {
-  if (!rank_) return;
-  for (Trace::Process& process : out_->trace().processes) process.rank = rank_;
+void ChromeHeader::DescribeProcesses() const {
+  for (Trace::Process& process : out_->trace().processes) {
+    if (rank_) process.rank = rank_;
+    if (world_size_) process.world_size = world_size_;
+  }
+  if (is_ours_) TranslateVersion1Export(out_->trace());
 }
 
 void ChromeHeader::DescribeDevices(Trace& trace) const {
   std::map<std::int64_t, Trace::ArgRange> by_number;
-  for (const Json& device : Parse(device_properties_)) {
-    const std::int64_t number = IntegerOf(Member(device, "id")).value_or(std::ssize(by_number));
+  for (const auto& [key, json] : PartsOf(device_properties_)) {
+    const JsonParts device = PartsOf(json);
+    const std::int64_t number = ParseInteger(Member(device, "id")).value_or(std::ssize(by_number));
     by_number[number] = trace.AddArgs(PropertiesOf(device, trace.strings));
   }
   for (Trace::Process& process : trace.processes) {

@@ -17,8 +17,8 @@ class ChromeHeader {
   /// `value` is strict JSON.
   void Add(const std::string& key, const std::string& value);
 
-  /// Gives the processes their rank, before recognition.
-  void ApplyRank() const;
+  /// Gives the processes what it says of them, before recognition.
+  void DescribeProcesses() const;
 
   /// Gives the devices their properties, after it.
   void DescribeDevices(Trace& trace) const;
@@ -32,6 +32,7 @@ class ChromeHeader {
   Assembler* out_;
   WideTime base_ns_ = 0;
   std::optional<std::int64_t> rank_;
+  std::optional<std::int64_t> world_size_;
   std::string device_properties_ = "[]";
   bool is_ours_ = false;
 };

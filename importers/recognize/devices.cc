@@ -187,10 +187,15 @@ class DeviceFinder {
 
 }  // namespace
 
-void RecognizeRank(Trace& trace, const std::string& file_name) {
+std::optional<std::int64_t> RankInName(const std::string& file_name) {
   static const RE2 pattern(R"((?i)(?:^|[^a-z])rank[-_ ]?(\d{1,9})(?:\D|$))", RE2::Latin1);
   std::int64_t rank = 0;
-  if (trace::RankOf(trace) || !RE2::PartialMatch(file_name, pattern, &rank)) return;
+  return RE2::PartialMatch(file_name, pattern, &rank) ? std::optional(rank) : std::nullopt;
+}
+
+void RecognizeRank(Trace& trace, const std::string& file_name) {
+  if (trace::RankOf(trace)) return;
+  const std::optional<std::int64_t> rank = RankInName(file_name);
   for (Trace::Process& process : trace.processes) process.rank = rank;
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,7 +24,10 @@ void RecognizeDevices(Trace& trace);
 /// Gives device work the arguments that XProf reads, and a flow from the call that launched it.
 void RecognizeLaunches(Trace& trace);
 
-/// For a trace that states no rank.
+/// As in rank3.json.
+std::optional<std::int64_t> RankInName(const std::string& file_name);
+
+/// Gives that rank to a trace that states none.
 void RecognizeRank(Trace& trace, const std::string& file_name);
 
 void RecognizeSteps(Trace& trace);

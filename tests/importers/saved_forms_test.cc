@@ -192,10 +192,14 @@ TEST(LoadTraces, TakesEachHostOfTheLatestRunOrElseTheDirectorysOwnTraces) {
     write("logs/plugins/profile/2025_02", name);
   for (const char* name : {"0.pt.trace.json", "1.pt.trace.json.gz", "config.json"})
     write("torch", name);
-  write("none", "notes.txt");
+  internal::base::CreateDirectories(dir / "none");
+  internal::base::WriteFile(dir / "none/notes.txt", "to do");
   EXPECT_THAT(paths("logs"), ElementsAre("logs/plugins/profile/2025_02/a.xplane.pb",
                                          "logs/plugins/profile/2025_02/b.xplane.pb"));
-  EXPECT_THAT(LoadTraces(dir / "logs")[0].trace.notes, ElementsAre(HasSubstr("of 2 runs")));
+  EXPECT_THAT(LoadTraces(dir / "logs")[0].trace.notes,
+              ElementsAre(HasSubstr("older than the latest: train/plugins/profile/2025_01")));
+  EXPECT_THAT(LoadTraces(dir / "logs")[0].passed_over,
+              testing::Contains(HasSubstr("richer format: a.trace.json.gz")));
   EXPECT_THAT(paths("torch"), ElementsAre("torch/0.pt.trace.json", "torch/1.pt.trace.json.gz"));
   EXPECT_THAT(LoadTraces(dir / "torch")[0].trace.notes, ElementsAre(HasSubstr("config.json")));
   EXPECT_THAT([&] { paths("none"); }, FailsWith(ErrorCode::kNotFound, "holds no trace"));

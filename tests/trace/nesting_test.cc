@@ -36,20 +36,20 @@ RC_GTEST_PROP(SelfTimes, GiveEachMomentToTheLatestOpenSpan, (const Intervals& in
   RC_ASSERT(SelfTimes(spans) == expected);
 }
 
-TEST(Lanes, MoveOnlySpansThatDoNotNestAndTheirChildren) {
-  const Lanes lanes(SpansOf({{0, 10}, {2, 3}, {6, 10}, {10, 2}, {20, 5}, {22, 10}}));
-  EXPECT_THAT(lanes.extra(), ElementsAre(ElementsAre(2, 3, 5)));
-  EXPECT_EQ(lanes.LaneOf(1), 0);
+TEST(OverlapRows, MoveOnlySpansThatDoNotNestAndTheirChildren) {
+  const OverlapRows overlaps(SpansOf({{0, 10}, {2, 3}, {6, 10}, {10, 2}, {20, 5}, {22, 10}}));
+  EXPECT_THAT(overlaps.extra(), ElementsAre(ElementsAre(2, 3, 5)));
+  EXPECT_EQ(overlaps.RowOf(1), 0);
 }
 
-RC_GTEST_PROP(Lanes, AllNest, (const Intervals& intervals)) {
+RC_GTEST_PROP(OverlapRows, AllNest, (const Intervals& intervals)) {
   const std::vector<Trace::Span> spans = SpansOf(intervals);
-  const Lanes lanes(spans);
+  const OverlapRows overlaps(spans);
   for (std::size_t a = 0; a < spans.size(); ++a) {
     for (std::size_t b = a + 1; b < spans.size(); ++b) {
       const bool cross =
           spans[b].start_ns < spans[a].end_ns() && spans[b].end_ns() > spans[a].end_ns();
-      if (cross) RC_ASSERT(lanes.LaneOf(a) != lanes.LaneOf(b));
+      if (cross) RC_ASSERT(overlaps.RowOf(a) != overlaps.RowOf(b));
     }
   }
 }

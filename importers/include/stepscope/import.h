@@ -47,13 +47,18 @@ struct ImportedTrace {
   std::string path{};
   std::vector<std::string>
       left_out{};  ///< A sentence for each thing that a Trace has no place for.
+
+  /// Sentences that name each file of a directory that was not read, and say why. Those about files
+  /// that may hold events which the trace lacks are among its notes too.
+  std::vector<std::string> passed_over{};
 };
 
 STEPSCOPE_API ImportedTrace ParseTrace(std::string_view bytes, const ReadOptions& options = {});
 
 /// Reads a file, standard input ("-") or a directory. Of a TensorBoard log directory it reads each
-/// host's file in the latest run, and of any other directory each trace. A trace that states
-/// no rank takes the one in its file's name, as in rank3.json.
+/// host's file in the latest run. Of any other it reads each trace, whatever its name, but not
+/// those that are of earlier runs or repeat another; the first result's `passed_over` names the
+/// rest. A trace that states no rank takes the one in its file's name, as in rank3.json.
 STEPSCOPE_API std::vector<ImportedTrace> LoadTraces(const std::string& path,
                                                     const ReadOptions& options = {});
 
@@ -62,8 +67,9 @@ STEPSCOPE_API ImportedTrace MergeImported(std::vector<ImportedTrace> traces,
                                           Alignment alignment = Alignment::kClock);
 
 /// Reads traces of several runs of a job, and visits each run. A TensorBoard log directory is one
-/// run. So are the first files of each rank in a directory, and then the second ones. Any other
-/// file is a run of its own.
+/// run, and so are the recordings of a job's ranks and their children. Of other files with ranks,
+/// the first of each rank make one run, and then the second ones. Any other file is a run of its
+/// own. In a directory, the earlier runs that were recorded to one path are passed over.
 STEPSCOPE_API void ForEachRun(const std::vector<std::string>& paths, const ReadOptions& options,
                               const std::function<void(ImportedTrace& run)>& visit,
                               Alignment alignment = Alignment::kClock);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stepscope/api.h"
+#include "stepscope/identity.h"
 
 namespace stepscope {
 
@@ -80,6 +81,8 @@ struct MonitorFigures {
   std::vector<std::string> warnings;  ///< What weakens the figures, or was left out of them.
 
   std::vector<Device> devices;  ///< At level 2, those that did any work.
+
+  Identity identity;  ///< The process's place in its job, as far as it knows.
 
   [[nodiscard]] bool idle() const { return steps.count == 0 && open_steps == 0; }
   [[nodiscard]] double steps_per_second() const {

@@ -23,7 +23,8 @@ struct MergeInput {
 };
 
 /// One trace on one clock, in which each input's processes stay together under its rank, host or
-/// label.
+/// label. The inputs of one rank share its name. A process that has no rank takes the identity of
+/// its nearest ancestor among the inputs that has one.
 STEPSCOPE_API Trace Merge(std::vector<MergeInput> inputs, Alignment alignment = Alignment::kClock);
 
 /// Keeps what happened from `from_ns` until before `to_ns`. Spans that reach outside are clipped,

@@ -1,0 +1,146 @@
+#include "importers/duplicates.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "importers/log_directory.h"
+#include "importers/run_finder.h"
+#include "trace/parts.h"
+
+namespace stepscope::internal::importers {
+namespace {
+
+// In Unix time, with both ends.
+struct Period {
+  std::int64_t from_ns = std::numeric_limits<std::int64_t>::max();
+  std::int64_t to_ns = std::numeric_limits<std::int64_t>::min();
+};
+
+// When a trace's events were written, which for a span is when it ended. Two files of a process
+// that have no event in common may yet both begin with its start, or with a span that was open.
+Period WhenWritten(const Trace& trace) {
+  Period period;
+  const auto add = [&](std::int64_t time_ns) {
+    std::int64_t unix_ns = trace.start_unix_ns;
+    trace::AddSaturating(unix_ns, time_ns);
+    period = {std::min(period.from_ns, unix_ns), std::max(period.to_ns, unix_ns)};
+  };
+  trace::ForEachSpan(trace, [&](const Trace::Span& span) {
+    if (!span.unfinished) add(span.end_ns());
+  });
+  for (const Trace::Track& track : trace.tracks) {
+    for (const Trace::Instant& instant : track.instants) add(instant.time_ns);
+  }
+  if (period.from_ns > period.to_ns) add(trace.duration_ns);
+  return period;
+}
+
+// The periods in which each process's events have been read.
+class ReadPeriods {
+ public:
+  [[nodiscard]] bool Overlap(const Provenance& file, Period period) const {
+    return std::ranges::any_of(file.processes, [&](const Provenance::Process& process) {
+      const auto periods = by_process_.find(KeyOf(process));
+      if (periods == by_process_.end()) return false;
+      const auto after = periods->second.upper_bound(period.to_ns);
+      return after != periods->second.begin() && std::prev(after)->second >= period.from_ns;
+    });
+  }
+
+  void Add(const Provenance& file, Period period) {
+    for (const Provenance::Process& process : file.processes)
+      by_process_[KeyOf(process)][period.from_ns] = period.to_ns;
+  }
+
+ private:
+  using Key = std::tuple<std::string, std::int64_t, std::optional<std::int64_t>>;
+  static Key KeyOf(const Provenance::Process& process) {
+    return process.id.empty() ? Key(process.host, process.pid, process.rank)
+                              : Key(process.id, 0, std::nullopt);
+  }
+
+  std::map<Key, std::map<std::int64_t, std::int64_t>> by_process_;  // each end by its start
+};
+
+struct Candidate {
+  Provenance file;
+  Period period;
+  std::optional<TraceName> name;
+  std::size_t spans = 0;
+  bool is_merged = false;
+
+  explicit Candidate(const ImportedTrace& imported)
+      : file(ProvenanceOf(imported)),
+        period(WhenWritten(imported.trace)),
+        name(AsTraceName(imported.path)),
+        is_merged(std::ranges::any_of(imported.trace.processes, &Trace::Process::origin)) {
+    for (const Trace::Track& track : imported.trace.tracks) spans += track.spans.size();
+  }
+
+  /// The better one is less.
+  [[nodiscard]] auto order() const {
+    return std::tuple(!file.is_recording, is_merged, file.is_triggered,
+                      name ? name->format : SIZE_MAX, ~period.to_ns);
+  }
+};
+
+// Other tools' traces have no id, and their hosts and pids are often the same from run to run. So
+// one counts as repeated only by a merge that holds it, or by a copy that is plainly not another
+// run: one with its stem, or one that is not named as a trace beside one that is.
+class OtherToolsTraces {
+ public:
+  bool TryAdd(const Candidate& candidate) {
+    const Content content(candidate.period.from_ns, candidate.period.to_ns, candidate.spans);
+    if (candidate.is_merged && periods_.Overlap(candidate.file, candidate.period)) return false;
+    if (candidate.name && !by_stem_.emplace(candidate.name->stem, content).second) return false;
+    if (candidate.name && candidate.name->is_certain) {
+      named_as_traces_.insert(content);
+    } else if (named_as_traces_.contains(content)) {
+      return false;
+    }
+    if (!candidate.is_merged) periods_.Add(candidate.file, candidate.period);
+    return true;
+  }
+
+ private:
+  using Content = std::tuple<std::int64_t, std::int64_t, std::size_t>;
+  ReadPeriods periods_;
+  std::set<std::pair<std::string_view, Content>> by_stem_;
+  std::set<Content> named_as_traces_;
+};
+
+}  // namespace
+
+std::vector<bool> FindDuplicates(std::span<const ImportedTrace> traces) {
+  const std::vector<Candidate> candidates(traces.begin(), traces.end());
+  std::vector<std::size_t> best_first(traces.size());
+  std::iota(best_first.begin(), best_first.end(), std::size_t{0});
+  std::ranges::stable_sort(best_first, {}, [&](std::size_t i) { return candidates[i].order(); });
+
+  std::vector<bool> duplicates(traces.size());
+  ReadPeriods ours;
+  OtherToolsTraces others;
+  for (const std::size_t i : best_first) {
+    const Candidate& candidate = candidates[i];
+    if (ours.Overlap(candidate.file, candidate.period)) {
+      duplicates[i] = true;
+    } else if (candidate.file.is_ours()) {
+      ours.Add(candidate.file, candidate.period);
+    } else {
+      duplicates[i] = !others.TryAdd(candidate);
+    }
+  }
+  return duplicates;
+}
+
+}  // namespace stepscope::internal::importers

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepscope/import.h"
+
+namespace stepscope::internal::importers {
+
+/// For each of a directory's traces, whether it repeats events of another that is better to read.
+/// A ring is better than a triggered file, that than an export, and that than a merged trace.
+std::vector<bool> FindDuplicates(std::span<const ImportedTrace> traces);
+
+}  // namespace stepscope::internal::importers

@@ -1,0 +1,112 @@
+#include "trace/process_fields.h"
+
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "trace/conventions.h"
+
+namespace stepscope::internal::trace {
+namespace {
+
+using Process = Trace::Process;
+
+template <typename Value>
+struct KeyedMember {
+  std::string_view key;
+  Value Process::* member;
+};
+
+constexpr auto kTextMembers =
+    std::to_array<KeyedMember<StringId>>({{kHostKey, &Process::host},
+                                          {"stepscope_job", &Process::job},
+                                          {"stepscope_id", &Process::id},
+                                          {"stepscope_trigger", &Process::trigger},
+                                          {"stepscope_origin", &Process::origin}});
+
+constexpr auto kNumberMembers = std::to_array<KeyedMember<std::optional<std::int64_t>>>(
+    {{kRankStat, &Process::rank},
+     {"stepscope_world_size", &Process::world_size},
+     {"stepscope_attempt", &Process::attempt}});
+
+constexpr std::string_view kParentPidKey = "stepscope_parent_pid";
+constexpr std::string_view kProcessEndingKey = "stepscope_ending";
+constexpr std::string_view kGpuKey = "stepscope_gpu";
+constexpr std::string_view kTpuKey = "stepscope_tpu";
+
+constexpr auto kEndingNames =
+    std::to_array<std::pair<Trace::Ending, std::string_view>>({{Trace::Ending::kClosed, "closed"},
+                                                               {Trace::Ending::kRunning, "running"},
+                                                               {Trace::Ending::kDied, "died"}});
+
+std::optional<std::int64_t> NumberIn(std::string_view digits) {
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+std::string ProcessField::AsLabel() const {
+  return std::string(key.substr(kProcessFieldPrefix.size())) + "=" + ValueAsText();
+}
+
+std::vector<ProcessField> IdentityFields(const Trace& trace, const Process& process) {
+  std::vector<ProcessField> fields;
+  for (const auto& [key, member] : kTextMembers) {
+    if (process.*member != 0) fields.push_back({key, trace.strings[process.*member]});
+  }
+  for (const auto& [key, member] : kNumberMembers) {
+    if (const std::optional<std::int64_t> number = process.*member)
+      fields.push_back({key, *number});
+  }
+  if (process.parent_pid != 0) fields.push_back({kParentPidKey, process.parent_pid});
+  for (const auto& [ending, name] : kEndingNames) {
+    if (process.ending == ending) fields.push_back({kProcessEndingKey, name});
+  }
+  return fields;
+}
+
+std::optional<ProcessField> DeviceField(const Process& process) {
+  if (process.device == Trace::Device::kHost) return std::nullopt;
+  return ProcessField{process.device == Trace::Device::kGpu ? kGpuKey : kTpuKey,
+                      std::int64_t{process.device_number}};
+}
+
+bool SetProcessField(std::string_view key, std::string_view value, Process& process,
+                     StringTable& strings) {
+  for (const auto& text : kTextMembers) {
+    if (key != text.key) continue;
+    process.*text.member = strings.Intern(value);
+    return true;
+  }
+  for (const auto& number : kNumberMembers) {
+    if (key != number.key) continue;
+    process.*number.member = NumberIn(value);
+    return true;
+  }
+  if (key == kProcessNameKey) {
+    process.name = strings.Intern(value);
+  } else if (key == kPidKey) {
+    process.pid = NumberIn(value).value_or(process.pid);
+  } else if (key == kParentPidKey) {
+    process.parent_pid = NumberIn(value).value_or(0);
+  } else if (key == kProcessEndingKey) {
+    process.ending = EndingNamed(value);
+  } else if (key == kGpuKey || key == kTpuKey) {
+    process.device = key == kGpuKey ? Trace::Device::kGpu : Trace::Device::kTpu;
+    process.device_number = static_cast<std::uint32_t>(NumberIn(value).value_or(0));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+Trace::Ending EndingNamed(std::string_view name) {
+  for (const auto& [ending, its_name] : kEndingNames) {
+    if (name == its_name) return ending;
+  }
+  return Trace::Ending::kUnknown;
+}
+
+}  // namespace stepscope::internal::trace
