@@ -82,7 +82,6 @@ endif()
 if(NOT STEPSCOPE_CORE_ONLY)
   find_package(CLI11 REQUIRED)
   find_package(Eigen3 REQUIRED NO_MODULE)
-  find_package(nlohmann_json REQUIRED)
   find_package(simdjson REQUIRED)
   include(PrivateRe2)
 

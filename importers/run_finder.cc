@@ -1,8 +1,9 @@
-// Files are joined in four steps:
+// Files are joined in five steps:
 //  1. those of one process, and a helper's with its parent's;
 //  2. those of one job, attempt and world size whose processes lived at the same time;
 //  3. among those, a set of ranks with the set before it, if they have no rank in common;
-//  4. those that state no identity, such as a launcher's, with the last run that they lived beside.
+//  4. those that differ only in their attempt, lived at the same time and have no rank in common;
+//  5. those that state no identity, such as a launcher's, with the last run that they lived beside.
 #include "importers/run_finder.h"
 
 #include <algorithm>
@@ -113,20 +114,43 @@ std::vector<FileSet> JoinConcurrent(std::vector<FileSet> sets) {
   return joined;
 }
 
+// Whether both have ranks, and none in common.
+bool HaveOtherRanks(const FileSet& a, const FileSet& b) {
+  return !a.ranks.empty() && !b.ranks.empty() &&
+         std::ranges::none_of(a.ranks, [&](auto rank) { return b.ranks.contains(rank); });
+}
+
 // A rank may start after another has ended. Takes sets in order of time.
 void AddRunsOfOneJob(std::vector<FileSet> sets, std::vector<FileSet>& runs) {
   const std::size_t first = runs.size();
   for (FileSet& set : std::views::reverse(sets)) {
-    const bool completes =
-        runs.size() > first && !set.ranks.empty() && !runs.back().ranks.empty() &&
-        std::ranges::none_of(set.ranks,
-                             [&](auto rank) { return runs.back().ranks.contains(rank); });
-    if (completes) {
+    if (runs.size() > first && HaveOtherRanks(set, runs.back())) {
       runs.back().Take(set);
     } else {
       runs.push_back(std::move(set));
     }
   }
+}
+
+// Each node's torchrun counts only the restarts that it caused, so the ranks of one attempt may
+// disagree on its number. A rank that lingers from the attempt before has a rank in common.
+void JoinMiscountedAttempts(std::vector<FileSet>& runs) {
+  const auto job_but_attempt = [](const FileSet& run) {
+    return std::tie(std::get<0>(run.job), std::get<2>(run.job));
+  };
+  std::ranges::stable_sort(runs, [&](const FileSet& a, const FileSet& b) {
+    return std::pair(job_but_attempt(a), a.from_ns) < std::pair(job_but_attempt(b), b.from_ns);
+  });
+  std::vector<FileSet> joined;
+  for (FileSet& run : runs) {
+    if (!joined.empty() && job_but_attempt(run) == job_but_attempt(joined.back()) &&
+        run.from_ns <= joined.back().to_ns && HaveOtherRanks(run, joined.back())) {
+      joined.back().Take(run);
+    } else {
+      joined.push_back(std::move(run));
+    }
+  }
+  runs = std::move(joined);
 }
 
 // Leaves `runs` in order of their starts.
@@ -224,6 +248,7 @@ std::vector<std::vector<std::size_t>> FindRuns(std::span<const Provenance> files
     (set.is_anonymous() ? anonymous : by_job[set.job]).push_back(std::move(set));
   std::vector<FileSet> runs;
   for (auto& [job, sets] : by_job) AddRunsOfOneJob(JoinConcurrent(std::move(sets)), runs);
+  JoinMiscountedAttempts(runs);
   AddAnonymous(std::move(anonymous), runs);
 
   std::vector<std::vector<std::size_t>> latest_first;

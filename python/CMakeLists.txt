@@ -19,7 +19,7 @@ function(stepscope_python_module name)
 endfunction()
 
 stepscope_python_module(_core
-  SOURCES core.cc metrics.cc spans.cc task_lane.cc traces.cc
+  SOURCES core.cc metrics.cc spans.cc task_track.cc traces.cc
   LINKS stepscope::stepscope)
 stepscope_python_module(_analysis SOURCES analysis.cc LINKS stepscope::analysis)
 stepscope_python_module(_service SOURCES service.cc LINKS stepscope::server)
@@ -28,4 +28,4 @@ stepscope_python_module(_runtime SOURCES runtime.cc LINKS stepscope::runtime)
 # nanobind's own sources are not written for our warnings, and it builds ours for size.
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-set_source_files_properties(native/spans.cc native/task_lane.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(native/spans.cc native/task_track.cc PROPERTIES COMPILE_OPTIONS -O2)

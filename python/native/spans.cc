@@ -9,7 +9,7 @@
 
 #include "base/forks.h"
 #include "python/native/core.h"
-#include "python/native/task_lane.h"
+#include "python/native/task_track.h"
 #include "python/native/values.h"
 #include "recording/task_tracks.h"
 #include "stepscope/events.h"
@@ -35,7 +35,7 @@ void MeetThread() {
 
 // One `with` that is under way.
 struct Entry {
-  TaskLane lane;
+  TaskTrack track;
   const PyThreadState* thread = nullptr;
   // A thread has room for few open spans, and any number of tasks may have one.
   std::variant<Span, AsyncSpan, Step> event;
@@ -63,9 +63,9 @@ struct Entries {
   Entry* Current() {
     if (depth == 1 && first) return &*first;
     const PyThreadState* const thread = PyThreadState_Get();
-    const void* const task = TaskLane::CurrentTask();
+    const void* const task = TaskTrack::CurrentTask();
     const auto is_ours = [&](const Entry& entry) {
-      return entry.thread == thread && entry.lane.task() == task;
+      return entry.thread == thread && entry.track.task() == task;
     };
     for (std::size_t i = others.size(); i-- > 0;) {
       if (is_ours(others[i])) return &others[i];
@@ -190,17 +190,17 @@ void AddArgs(PyObject* keys, PyObject* const* values, const auto& entry) {
 
 void Begin(Scope& scope, bool is_step, bool is_recorded) {
   if (is_recorded) MeetThread();
-  Entry entry{.lane = TaskLane::Take(), .thread = PyThreadState_Get(), .event = {}};
+  Entry entry{.track = TaskTrack::Take(), .thread = PyThreadState_Get(), .event = {}};
   const Utf8 name(scope.name);
   if (is_step) {
     entry.event.emplace<Step>(name.view(),
                               scope.number ? *scope.number : NextStepNumber(scope.name));
-  } else if (entry.lane.number() == 0) {
+  } else if (entry.track.number() == 0) {
     entry.event.emplace<Span>(name.view());
   } else {
     entry.event.emplace<AsyncSpan>(name.view());
   }
-  if (entry.lane.number() != 0) entry.Arg(recording::kTaskTrackKey, entry.lane.number());
+  if (entry.track.number() != 0) entry.Arg(recording::kTaskTrackKey, entry.track.number());
   if (is_recorded && scope.keys != nullptr)
     AddArgs(scope.keys, PySequence_Fast_ITEMS(scope.values), [&] { return &entry; });
   scope.entries.Add(std::move(entry));

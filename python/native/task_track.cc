@@ -1,4 +1,4 @@
-#include "python/native/task_lane.h"
+#include "python/native/task_track.h"
 
 #include <Python.h>
 
@@ -9,20 +9,20 @@
 namespace stepscope::internal::python {
 namespace {
 
-struct Lanes {
+struct Tracks {
   struct Held {
     std::thread::id thread;
     std::int64_t number = 0;
     int open_spans = 0;
   };
   std::unordered_map<const void*, Held> by_task;
-  std::set<std::thread::id> threads_taken;  // whose lane 0 a task has
+  std::set<std::thread::id> threads_taken;  // whose track 0 a task has
   std::set<std::int64_t> free_numbers;
   std::int64_t highest_number = 0;
 };
 
-Lanes& TheLanes() {
-  static auto* const never_destroyed = new Lanes;
+Tracks& TheTracks() {
+  static auto* const never_destroyed = new Tracks;
   return *never_destroyed;
 }
 
@@ -30,7 +30,7 @@ Lanes& TheLanes() {
 
 // It never imports asyncio: if nothing else has, no task is running. Nor does it run Python code,
 // in which a signal's exception or the interpreter's exit could arrive.
-const void* TaskLane::CurrentTask() {
+const void* TaskTrack::CurrentTask() {
   static PyObject* const module_name = PyUnicode_InternFromString("_asyncio");
   static PyObject* running_loop = nullptr;
   static PyObject* task_of_loop = nullptr;
@@ -56,35 +56,35 @@ const void* TaskLane::CurrentTask() {
   return task == Py_None ? nullptr : task;
 }
 
-TaskLane TaskLane::Take() {
-  TaskLane lane;
+TaskTrack TaskTrack::Take() {
+  TaskTrack track;
   const void* const task = CurrentTask();
-  if (task == nullptr) return lane;
-  Lanes& lanes = TheLanes();
-  Lanes::Held& held = lanes.by_task[task];
+  if (task == nullptr) return track;
+  Tracks& tracks = TheTracks();
+  Tracks::Held& held = tracks.by_task[task];
   if (held.open_spans++ == 0) {
     held.thread = std::this_thread::get_id();
-    if (!lanes.threads_taken.insert(held.thread).second) {
-      held.number = lanes.free_numbers.empty()
-                        ? ++lanes.highest_number
-                        : lanes.free_numbers.extract(lanes.free_numbers.begin()).value();
+    if (!tracks.threads_taken.insert(held.thread).second) {
+      held.number = tracks.free_numbers.empty()
+                        ? ++tracks.highest_number
+                        : tracks.free_numbers.extract(tracks.free_numbers.begin()).value();
     }
   }
-  lane.task_ = task;
-  lane.number_ = held.number;
-  return lane;
+  track.task_ = task;
+  track.number_ = held.number;
+  return track;
 }
 
-void TaskLane::Release() noexcept {
-  Lanes& lanes = TheLanes();
-  const auto found = lanes.by_task.find(task_);
+void TaskTrack::Release() noexcept {
+  Tracks& tracks = TheTracks();
+  const auto found = tracks.by_task.find(task_);
   if (--found->second.open_spans != 0) return;
   if (number_ == 0) {
-    lanes.threads_taken.erase(found->second.thread);
+    tracks.threads_taken.erase(found->second.thread);
   } else {
-    lanes.free_numbers.insert(number_);
+    tracks.free_numbers.insert(number_);
   }
-  lanes.by_task.erase(found);
+  tracks.by_task.erase(found);
 }
 
 }  // namespace stepscope::internal::python

@@ -6,24 +6,24 @@
 namespace stepscope::internal::python {
 
 /// Where a span that begins now belongs, if an asyncio task is running. The first task of a thread
-/// to open a span has the thread's own track, which is lane 0. Others have a lane each, until their
-/// last span ends. Use it only with the GIL held.
-class TaskLane {
+/// to open a span has the thread's own track, whose number is 0. Others have a track each, until
+/// their last span ends. Use it only with the GIL held.
+class TaskTrack {
  public:
-  TaskLane() = default;
-  static TaskLane Take();
+  TaskTrack() = default;
+  static TaskTrack Take();
 
   /// The running task's address, or null.
   static const void* CurrentTask();
 
-  TaskLane(TaskLane&& other) noexcept
+  TaskTrack(TaskTrack&& other) noexcept
       : task_(std::exchange(other.task_, nullptr)), number_(other.number_) {}
-  TaskLane& operator=(TaskLane&& other) noexcept {
+  TaskTrack& operator=(TaskTrack&& other) noexcept {
     std::swap(task_, other.task_);
     std::swap(number_, other.number_);
     return *this;
   }
-  ~TaskLane() {
+  ~TaskTrack() {
     if (task_ != nullptr) Release();
   }
 
