@@ -7,7 +7,7 @@ PYTHON_TOOLS := $(VENV)/installed
 # TSan cannot cope with how widely newer kernels randomise addresses. Containers may forbid this.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo dev unit wheel python test sanitize-build sanitize fuzz lint format bench clean
+.PHONY: all demo dev unit wheel python test sanitize-build sanitize sanitize-rest fuzz lint format bench clean
 
 all: ## Build the libraries and build/bin/stepscope
 	@scripts/install-packages build
@@ -37,7 +37,8 @@ python: wheel ## Install it in .venv
 test: $(PYTHON_TOOLS) unit python ## Run all tests, those against the real viewers included
 	@scripts/install-packages interop
 	@scripts/unpack-prometheus build/prometheus
-	$(VENV)/bin/pytest --numprocesses $(JOBS)
+	@# Without bytecode, each import of TensorFlow takes four times as long.
+	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/pytest --numprocesses $(JOBS)
 
 sanitize-build: ## Only build for the next target
 	@scripts/install-packages build unit
@@ -46,9 +47,15 @@ sanitize-build: ## Only build for the next target
 	  cmake --build --preset $$preset --parallel $(JOBS); \
 	done
 
-sanitize: sanitize-build ## Run all C++ tests under ASan and UBSan, and the core's under TSan
+sanitize: sanitize-build ## Run the core's and the readers' tests under ASan and UBSan, and the core's under TSan
 	$(FIXED_ADDRESSES) ctest --preset asan --parallel $(JOBS)
 	$(FIXED_ADDRESSES) ctest --preset tsan --parallel $(JOBS)
+
+sanitize-rest: ## Run the other C++ tests under ASan and UBSan
+	@scripts/install-packages build unit
+	@cmake --preset asan --log-level=WARNING
+	@cmake --build --preset sanitize-rest --parallel $(JOBS)
+	$(FIXED_ADDRESSES) ctest --preset sanitize-rest --parallel $(JOBS)
 
 fuzz: $(PYTHON_TOOLS) dev ## Fuzz each parser for 5 minutes; FUZZ="--only npy --seconds 30" does less
 	@scripts/install-packages fuzz

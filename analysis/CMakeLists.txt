@@ -5,6 +5,7 @@ stepscope_folder(analysis
     diff/span_changes.cc diff/text.cc diff/wording.cc
     explain/aligned_steps.cc explain/arguments.cc explain/bottlenecks.cc explain/causes.cc
     explain/ending.cc explain/explain.cc explain/json.cc explain/memory_growth.cc
+    explain/missing_ranks.cc
     explain/patterns.cc explain/series_analysis.cc explain/step_tree.cc explain/straggler.cc
     explain/text.cc explain/time_use.cc explain/wording.cc
     html/html.cc html/page.cc

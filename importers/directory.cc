@@ -92,6 +92,8 @@ class DirectoryReader {
                               passed_over_.Joined()));
     }
     passed_over_.Tell(traces[0]);
+    if (!doubt_.empty())
+      traces[0].trace.notes.push_back(traces[0].passed_over.emplace_back(doubt_));
     return {.traces = std::move(traces), .is_tensorboard_run = is_tensorboard_run_};
   }
 
@@ -183,6 +185,7 @@ class DirectoryReader {
       const auto is_reused = [&](const std::string& name) { return later_names.contains(name); };
       const bool is_earlier = runs == RunsToRead::kLatest ? !later_names.empty()
                                                           : std::ranges::any_of(names, is_reused);
+      if (later_names.empty()) doubt_ = DoubtAbout(sources_, run);
       later_names.merge(names);
       if (!is_earlier) continue;
       for (const std::size_t file : run) {
@@ -204,6 +207,7 @@ class DirectoryReader {
         NoteUnreadable(file.path, error, true);
       }
     }
+    MakeWayForTriggeredFiles(traces);
     const std::vector<bool> duplicates = FindDuplicates(traces);
     std::vector<ImportedTrace> distinct;
     for (std::size_t i = 0; i < traces.size(); ++i) {
@@ -232,6 +236,7 @@ class DirectoryReader {
   std::vector<File> files_;
   std::vector<Provenance> sources_;  // one for each of `files_`
   PassedOver passed_over_;
+  std::string doubt_;  // about the latest run
   std::optional<Error> first_error_;
 };
 

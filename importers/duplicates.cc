@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@
 
 #include "importers/log_directory.h"
 #include "importers/run_finder.h"
+#include "stepscope/edit.h"
 #include "trace/parts.h"
 
 namespace stepscope::internal::importers {
@@ -119,7 +121,61 @@ class OtherToolsTraces {
   std::set<Content> named_as_traces_;
 };
 
+std::size_t SpansWrittenIn(const Trace& trace, Period period) {
+  std::size_t count = 0;
+  trace::ForEachSpan(trace, [&](const Trace::Span& span) {
+    std::int64_t unix_ns = trace.start_unix_ns;
+    trace::AddSaturating(unix_ns, span.end_ns());
+    if (!span.unfinished && period.from_ns <= unix_ns && unix_ns <= period.to_ns) ++count;
+  });
+  return count;
+}
+
+// Each file turns ticks into time by its own anchors, so the two may differ by this much.
+constexpr std::int64_t kClockSlackNs = 1000;
+
+// Whether the ring has fewer spans than the triggered file, of the time that this file is of.
+bool HasLostSomeOf(const Trace& ring, const Trace& triggered) {
+  Period period = WhenWritten(triggered);
+  const std::size_t saved = SpansWrittenIn(triggered, period);
+  period.from_ns -= kClockSlackNs;
+  trace::AddSaturating(period.to_ns, kClockSlackNs);
+  return SpansWrittenIn(ring, period) < saved;
+}
+
 }  // namespace
+
+void MakeWayForTriggeredFiles(std::span<ImportedTrace> traces) {
+  // The key is the process, and a recording's first process is the one that wrote it.
+  std::multimap<std::pair<std::string, std::int64_t>, const ImportedTrace*> triggered;
+  const auto key_of = [](const Trace& trace) {
+    const Trace::Process& process = trace.processes.at(0);
+    return std::pair(process.id != 0 ? std::string(trace.strings[process.id]) : trace.host,
+                     process.pid);
+  };
+  for (const ImportedTrace& file : traces) {
+    if (file.format == "stepscope" && file.trace.processes.at(0).trigger != 0)
+      triggered.emplace(key_of(file.trace), &file);
+  }
+  for (ImportedTrace& file : traces) {
+    Trace& ring = file.trace;
+    if (file.format != "stepscope" || ring.processes.at(0).trigger != 0 ||
+        ring.loss.overwritten == 0)
+      continue;
+    std::int64_t cut_ns = 0;
+    const auto [first, end] = triggered.equal_range(key_of(ring));
+    for (const auto& [key, saved] : std::ranges::subrange(first, end)) {
+      const std::int64_t end_ns =
+          saved->trace.start_unix_ns - ring.start_unix_ns + saved->trace.duration_ns;
+      if (end_ns >= cut_ns && HasLostSomeOf(ring, saved->trace)) cut_ns = end_ns + kClockSlackNs;
+    }
+    if (cut_ns == 0 || ring.duration_ns == 0) continue;
+    CutTime(ring, std::min(cut_ns, ring.duration_ns - 1), std::numeric_limits<std::int64_t>::max());
+    ring.notes.emplace_back(
+        "the ring has overwritten events that a trigger's file holds, so it is read only from that "
+        "file's end on");
+  }
+}
 
 std::vector<bool> FindDuplicates(std::span<const ImportedTrace> traces) {
   const std::vector<Candidate> candidates(traces.begin(), traces.end());

@@ -14,6 +14,9 @@
 #include <tuple>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "base/readable.h"
 #include "trace/parts.h"
 
 namespace stepscope::internal::importers {
@@ -35,6 +38,7 @@ struct FileSet {
   std::set<std::int64_t> ranks;
   std::int64_t from_ns = 0;
   std::int64_t to_ns = 0;
+  bool has_recording = false;
 
   [[nodiscard]] bool is_anonymous() const { return ranks.empty() && job == JobKey(); }
 
@@ -45,6 +49,7 @@ struct FileSet {
     ranks.merge(other.ranks);
     from_ns = std::min(from_ns, other.from_ns);
     to_ns = std::max(to_ns, other.to_ns);
+    has_recording = has_recording || other.has_recording;
   }
 };
 
@@ -89,7 +94,8 @@ std::vector<FileSet> JoinRelatives(std::span<const Provenance> files) {
                 .job = JobOf(files[i]),
                 .ranks = files[i].ranks,
                 .from_ns = files[i].from_unix_ns,
-                .to_ns = files[i].to_unix_ns};
+                .to_ns = files[i].to_unix_ns,
+                .has_recording = files[i].is_recording};
     const auto [found, added] = by_root.try_emplace(relatives.RootOf(i), own);
     if (!added) found->second.Take(own);
     if (files[i].shows_run()) showing_run.insert(found->first);
@@ -120,11 +126,21 @@ bool HaveOtherRanks(const FileSet& a, const FileSet& b) {
          std::ranges::none_of(a.ranks, [&](auto rank) { return b.ranks.contains(rank); });
 }
 
-// A rank may start after another has ended. Takes sets in order of time.
+// A rank may start after another has ended. But a rank that crashes saves no export, and leaves an
+// earlier run's in its place, so exports are joined only across a short gap. No recording is ever
+// left so: the next run sets it aside, beside the rest of its own run.
+bool MayPrecede(const FileSet& earlier, const FileSet& later) {
+  constexpr std::int64_t kLongestGapNs = 60'000'000'000;
+  return HaveOtherRanks(earlier, later) &&
+         (earlier.has_recording ||
+          std::max(later.from_ns, kLongestGapNs) - kLongestGapNs <= earlier.to_ns);
+}
+
+// Takes sets in order of time.
 void AddRunsOfOneJob(std::vector<FileSet> sets, std::vector<FileSet>& runs) {
   const std::size_t first = runs.size();
   for (FileSet& set : std::views::reverse(sets)) {
-    if (runs.size() > first && HaveOtherRanks(set, runs.back())) {
+    if (runs.size() > first && MayPrecede(set, runs.back())) {
       runs.back().Take(set);
     } else {
       runs.push_back(std::move(set));
@@ -203,6 +219,8 @@ Provenance ProvenanceOf(const ImportedTrace& imported) {
     if (!file.world_size) file.world_size = process.world_size;
     if (process.rank) file.ranks.insert(*process.rank);
     if (process.device != Trace::Device::kHost) continue;
+    // A recording stands for its process's whole life, and an export for one capture of it.
+    if (file.is_recording && process.began_unix_ns > 0) file.from_unix_ns = process.began_unix_ns;
     file.is_triggered = file.is_triggered || process.trigger != 0;
     file.processes.push_back({std::string(trace.strings[process.id]),
                               std::string(trace::HostOf(trace, process)), process.pid,
@@ -239,6 +257,31 @@ std::vector<std::optional<std::size_t>> FindParents(std::span<const Provenance> 
       parents[i] = parent;
   }
   return parents;
+}
+
+std::string DoubtAbout(std::span<const Provenance> files, std::span<const std::size_t> run) {
+  std::map<std::int64_t, std::pair<std::int64_t, std::int64_t>> lives;  // from and to, by rank
+  for (const std::size_t i : run) {
+    const Provenance& file = files[i];
+    // A triggered file shows only a moment of its process's life.
+    if (file.ranks.size() != 1 || file.is_triggered) continue;
+    auto& [from_ns, to_ns] =
+        lives.try_emplace(*file.ranks.begin(), file.from_unix_ns, file.to_unix_ns).first->second;
+    from_ns = std::min(from_ns, file.from_unix_ns);
+    to_ns = std::max(to_ns, file.to_unix_ns);
+  }
+  if (lives.empty()) return {};
+  const auto first =
+      *std::ranges::min_element(lives, {}, [](const auto& life) { return life.second.second; });
+  const auto last =
+      *std::ranges::max_element(lives, {}, [](const auto& life) { return life.second.first; });
+  if (last.second.first <= first.second.second) return {};
+  return fmt::format(
+      "rank {} ended {} before rank {} began, so neither can have waited for the other; check that "
+      "their files are of one run",
+      first.first,
+      base::Time(static_cast<double>(last.second.first) - static_cast<double>(first.second.second)),
+      last.first);
 }
 
 std::vector<std::vector<std::size_t>> FindRuns(std::span<const Provenance> files) {

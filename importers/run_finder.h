@@ -56,4 +56,7 @@ std::vector<std::optional<std::size_t>> FindParents(std::span<const Provenance> 
 /// and is no helper of one that does, is in none.
 std::vector<std::vector<std::size_t>> FindRuns(std::span<const Provenance> files);
 
+/// A warning if two ranks of a run never lived at the same time, and otherwise nothing.
+std::string DoubtAbout(std::span<const Provenance> files, std::span<const std::size_t> run);
+
 }  // namespace stepscope::internal::importers

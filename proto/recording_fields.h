@@ -7,7 +7,8 @@ namespace stepscope::internal::proto::metadata {
 
 struct Root {
   static constexpr std::uint32_t kProcessId = 1, kParentPid = 2, kJob = 3, kAttempt = 4, kRank = 5,
-                                 kWorldSize = 6, kTrigger = 7, kSources = 8, kIsIncomplete = 9;
+                                 kWorldSize = 6, kTrigger = 7, kSources = 8, kIsIncomplete = 9,
+                                 kStartUnixNs = 10;
 };
 
 struct Source {

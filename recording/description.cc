@@ -32,6 +32,7 @@ void Identify(const Metadata& metadata, Trace& trace) {
     process.world_size = metadata.identity.world_size;
     process.id = trace.strings.Intern(metadata.process_id);
     process.parent_pid = metadata.parent_pid;
+    process.began_unix_ns = metadata.start_unix_ns;
   }
   if (metadata.is_incomplete) {
     trace.notes.emplace_back(

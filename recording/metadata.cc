@@ -58,6 +58,7 @@ std::string WriteAll(const Metadata& metadata) {
   };
   add_text(Root::kProcessId, metadata.process_id);
   add_number(Root::kParentPid, metadata.parent_pid);
+  add_number(Root::kStartUnixNs, metadata.start_unix_ns);
   add_text(Root::kJob, base::CutUtf8(metadata.identity.job, kMaxJobBytes));
   add_number(Root::kAttempt, metadata.identity.attempt);
   add_number(Root::kRank, metadata.identity.rank);
@@ -129,6 +130,7 @@ Metadata ReadAll(const WireMessage& root) {
                        .world_size = ReadCount(root, Root::kWorldSize)};
   metadata.process_id = root.Bytes(Root::kProcessId);
   metadata.parent_pid = root.Integer(Root::kParentPid);
+  metadata.start_unix_ns = ReadCount(root, Root::kStartUnixNs).value_or(0);
   metadata.trigger = root.Bytes(Root::kTrigger);
   metadata.is_incomplete = root.Integer(Root::kIsIncomplete) != 0;
   for (const std::string_view bytes : root.Repeated(Root::kSources)) {

@@ -38,7 +38,8 @@ struct Metadata {
   Identity identity;
   std::string process_id;  ///< See Trace::Process::id.
   std::int64_t parent_pid = 0;
-  std::string trigger;  ///< Why a trigger's file was saved.
+  std::int64_t start_unix_ns = 0;  ///< When the process was forked or loaded stepscope, or 0.
+  std::string trigger;             ///< Why a trigger's file was saved.
   SourceStatuses sources;
 
   /// Whether some of the above is missing, because it did not fit or could not be read.

@@ -106,7 +106,8 @@ std::optional<Summary> PeekRecording(const std::string& path) {
                .host = snapshot.host,
                .pid = static_cast<std::int64_t>(snapshot.pid),
                .parent_pid = metadata.parent_pid,
-               .from_unix_ns = snapshot.first_anchor.unix_ns,
+               .from_unix_ns = metadata.start_unix_ns != 0 ? metadata.start_unix_ns
+                                                           : snapshot.first_anchor.unix_ns,
                .to_unix_ns = snapshot.last_anchor.unix_ns,
                .is_triggered = !metadata.trigger.empty()};
   });

@@ -32,7 +32,7 @@ struct Summary {
   std::string host;
   std::int64_t pid = 0;
   std::int64_t parent_pid = 0;
-  std::int64_t from_unix_ns = 0;  ///< When the recording was opened.
+  std::int64_t from_unix_ns = 0;  ///< When its process began or, in version 1, the recording did.
   std::int64_t to_unix_ns = 0;    ///< Its process's last sign of life.
   bool is_triggered = false;
 };

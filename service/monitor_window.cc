@@ -111,7 +111,8 @@ void AddMetrics(const std::vector<MetricSnapshot>& before, const std::vector<Met
                 Figures& figures) {
   for (const MetricSnapshot& metric : after) {
     // Level 1 has said these already.
-    if (metric.name.starts_with("/process/") || metric.name.starts_with("/stepscope/step/"))
+    if (metric.name.starts_with("/process/") || metric.name.starts_with("/stepscope/step/") ||
+        metric.name.starts_with("/stepscope/identity/"))
       continue;
     for (const MetricSnapshot::Series& series : metric.series) {
       AddSeries(metric, series, FindValue(before, metric.name, series.labels), figures);

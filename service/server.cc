@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/quiet_thread.h"
+#include "profiler/control/identity.h"
 #include "service/credentials.h"
 #include "service/endpoint.h"
 #include "service/option_tables.h"
@@ -64,6 +65,7 @@ struct Server::Parts {
 
 Server::Server(const ServerOptions& options) : parts_(std::make_unique<Parts>()) {
   Check(options);
+  internal::profiler::RereadIdentity();  // The server's own threads must not read the environment.
   Served& grpc = parts_->grpc;
   Served& metrics = parts_->metrics;
   grpc.address = SafeAddress(options.grpc_address, options);

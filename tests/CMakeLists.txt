@@ -3,13 +3,10 @@ find_package(rapidcheck REQUIRED)
 find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
-add_custom_target(unit_tests)  # It builds all that ctest runs, and nothing else.
-
 # stepscope_tests(<name> SOURCES <file>... LINKS <library>...)
 function(stepscope_tests name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
   add_executable(${name})
-  add_dependencies(unit_tests ${name})
   stepscope_sources(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINKS} stepscope_base_headers
     GTest::gmock_main rapidcheck nlohmann_json::nlohmann_json)
@@ -19,7 +16,7 @@ function(stepscope_tests name)
     target_compile_options(${name} PRIVATE -fno-sanitize=null,alignment,pointer-overflow,vptr)
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST
-    PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=200")
+    PROPERTIES LABELS ${name} ENVIRONMENT "RC_PARAMS=seed=1 max_success=200")
 endfunction()
 
 # Linked from the core's objects, so that its private parts can be tested too.
@@ -37,6 +34,9 @@ stepscope_tests(core_tests
   LINKS
     stepscope_base_objects stepscope_monitoring_objects stepscope_trace_objects
     stepscope_recording_objects stepscope_profiler_objects stepscope_exporters_objects stepscope_c_api_objects)
+# Each unit of tests spends seconds on GoogleMock's and RapidCheck's templates, so small ones share.
+file(GLOB small_directories base/*.cc c_api/*.cc exporters/*.cc monitoring/*.cc recording/*.cc trace/*.cc)
+set_source_files_properties(${small_directories} PROPERTIES UNITY_GROUP small)
 if(STEPSCOPE_HAS_CUPTI)
   add_subdirectory(gpu)
 endif()
@@ -48,13 +48,22 @@ if(TARGET stepscope::server)
 endif()
 
 if(NOT STEPSCOPE_CORE_ONLY)
-  stepscope_tests(library_tests
+  stepscope_tests(importer_tests
+    SOURCES
+      importers/chrome_json_test.cc importers/identity_test.cc importers/recognize_test.cc
+      importers/round_trip_test.cc importers/saved_forms_test.cc
+    LINKS stepscope::analysis ZLIB::ZLIB)
+
+  stepscope_tests(graph_tests
+    SOURCES graph/builder_test.cc graph/graph_test.cc
+    LINKS stepscope::graph)
+
+  stepscope_tests(analysis_tests
     SOURCES
       analysis/diff_test.cc analysis/explain_test.cc analysis/processes_test.cc
-      analysis/report_test.cc
-      importers/chrome_json_test.cc importers/recognize_test.cc importers/round_trip_test.cc
-      importers/identity_test.cc importers/saved_forms_test.cc terminal/columns_test.cc
-    LINKS stepscope::analysis stepscope_terminal ZLIB::ZLIB)
+      analysis/report_test.cc terminal/columns_test.cc
+    LINKS stepscope::analysis stepscope_terminal)
+  set_source_files_properties(terminal/columns_test.cc PROPERTIES UNITY_GROUP analysis)
 
   add_subdirectory(fuzz)
   add_subdirectory(model)

@@ -30,6 +30,7 @@ constexpr auto kNumberMembers = std::to_array<KeyedMember<std::optional<std::int
      {"stepscope_attempt", &Process::attempt}});
 
 constexpr std::string_view kParentPidKey = "stepscope_parent_pid";
+constexpr std::string_view kBeganKey = "stepscope_began_unix_ns";
 constexpr std::string_view kProcessEndingKey = "stepscope_ending";
 constexpr std::string_view kGpuKey = "stepscope_gpu";
 constexpr std::string_view kTpuKey = "stepscope_tpu";
@@ -61,6 +62,7 @@ std::vector<ProcessField> IdentityFields(const Trace& trace, const Process& proc
       fields.push_back({key, *number});
   }
   if (process.parent_pid != 0) fields.push_back({kParentPidKey, process.parent_pid});
+  if (process.began_unix_ns != 0) fields.push_back({kBeganKey, process.began_unix_ns});
   for (const auto& [ending, name] : kEndingNames) {
     if (process.ending == ending) fields.push_back({kProcessEndingKey, name});
   }
@@ -91,6 +93,8 @@ bool SetProcessField(std::string_view key, std::string_view value, Process& proc
     process.pid = NumberIn(value).value_or(process.pid);
   } else if (key == kParentPidKey) {
     process.parent_pid = NumberIn(value).value_or(0);
+  } else if (key == kBeganKey) {
+    process.began_unix_ns = NumberIn(value).value_or(0);
   } else if (key == kProcessEndingKey) {
     process.ending = EndingNamed(value);
   } else if (key == kGpuKey || key == kTpuKey) {

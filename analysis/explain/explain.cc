@@ -84,6 +84,7 @@ Explanation Explain(const Trace& trace, const ExplainOptions& options) {
     AddSeries(analyzed, explanation);
   }
   std::ranges::stable_sort(explanation.slow_steps, std::greater(), &SlowStep::excess_ns);
+  internal::analysis::FindMissingRanks(trace, explanation);
   FindEnding(trace, steps, explanation);
   return explanation;
 }

@@ -36,4 +36,7 @@ void FindEnding(const Trace& trace, const Steps& steps, Explanation& explanation
 void AddFinding(const SeriesAnalysis& analyzed, std::string_view kind, const std::string& message,
                 Explanation& explanation);
 
+/// Says which ranks the trace lacks, if it has several and knows how many the job has.
+void FindMissingRanks(const Trace& trace, Explanation& explanation);
+
 }  // namespace stepscope::internal::analysis

@@ -116,6 +116,7 @@ std::vector<Worker> WorkersOf(const Trace& trace, const std::vector<FoundStep>& 
     StepExtent& extent = extents[trace.tracks[window.track].process];
     extent.start_ns = std::min(extent.start_ns, window.start_ns);
     extent.end_ns = std::max(extent.end_ns, window.end_ns);
+    extent.series.insert(series);
     trace::AddSaturating(extent.total_ns, window.duration_ns());
   }
   return MakeWorkers(trace, extents);

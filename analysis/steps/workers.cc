@@ -146,6 +146,8 @@ class WorkerMaker {
   }
 
   // Of the workers that take steps at the same time, this keeps the one that spends most in them.
+  // Another is kept only if it carries on that one's kind of step. A data loader's worker does not,
+  // and may be nobody's child here, as when a fork server started it.
   void KeepOneAtATime(std::vector<std::size_t> all) {
     std::ranges::stable_sort(all, std::greater(),
                              [&](std::size_t worker) { return extents_[worker].total_ns; });
@@ -153,7 +155,11 @@ class WorkerMaker {
     for (const std::size_t worker : all) {
       const StepExtent& extent = extents_[worker];
       const auto next = start_by_end.lower_bound(extent.start_ns);
-      workers_[worker].auxiliary = next != start_by_end.end() && next->second <= extent.end_ns;
+      const bool carries_on = std::ranges::any_of(extent.series, [&](std::string_view name) {
+        return extents_[all[0]].series.contains(name);
+      });
+      workers_[worker].auxiliary =
+          !carries_on || (next != start_by_end.end() && next->second <= extent.end_ns);
       if (!workers_[worker].auxiliary) start_by_end.emplace(extent.end_ns, extent.start_ns);
     }
   }

@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "stepscope/trace.h"
@@ -41,6 +43,7 @@ struct StepExtent {
   std::int64_t start_ns = INT64_MAX;
   std::int64_t end_ns = 0;
   std::int64_t total_ns = 0;
+  std::set<std::string_view> series;  ///< The names of its steps.
 };
 
 /// Makes one worker for each key of `extents`, in their order. The keys are the indices of the

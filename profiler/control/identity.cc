@@ -63,6 +63,7 @@ class ThisProcess {
   }
 
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+  [[nodiscard]] std::int64_t start_unix_ns() const noexcept { return start_unix_ns_; }
   [[nodiscard]] pid_t parent_pid() const noexcept { return parent_pid_; }
 
  private:
@@ -78,6 +79,7 @@ class ThisProcess {
                        .in_child =
                            []() STEPSCOPE_UNCHECKED_LOCKING {
                              Get().id_ = RandomId();
+                             Get().start_unix_ns_ = base::UnixNanos();
                              Get().parent_pid_ = Get().forking_pid_;
                              Get().mutex_.unlock();
                            }});
@@ -89,9 +91,10 @@ class ThisProcess {
   Identity from_environment_ STEPSCOPE_GUARDED_BY(mutex_);
   std::vector<std::string> problems_ STEPSCOPE_GUARDED_BY(mutex_);
   pid_t forking_pid_ STEPSCOPE_GUARDED_BY(mutex_) = 0;
-  // These two change only in a forked child, while it has one thread.
+  // These change only in a forked child, while it has one thread.
   std::uint64_t id_ = RandomId();
   pid_t parent_pid_ = getppid();
+  std::int64_t start_unix_ns_ = base::UnixNanos();
 };
 
 // The parent may have ended by the time that anything is recorded.
@@ -106,6 +109,8 @@ void RereadIdentity() {
 }
 
 std::int64_t ParentPid() { return ThisProcess::Get().parent_pid(); }
+
+std::int64_t ProcessStartUnixNanos() { return ThisProcess::Get().start_unix_ns(); }
 
 std::string ProcessId() {
   std::array<char, 17> digits{};

@@ -15,10 +15,13 @@ STEPSCOPE_API Identity KnownIdentity();
 
 /// Reads the environment again, as a program may set RANK after it has loaded this library. A
 /// running recording is updated if that changes anything.
-void RereadIdentity();
+STEPSCOPE_API void RereadIdentity();
 
 /// The pid of the process that forked or started this one, even if that has ended since.
 std::int64_t ParentPid();
+
+/// When this process was forked, or else when it loaded this library.
+std::int64_t ProcessStartUnixNanos();
 
 /// Sixteen random hexadecimal digits. A forked child has others.
 STEPSCOPE_API std::string ProcessId();

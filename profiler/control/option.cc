@@ -151,7 +151,11 @@ void Option::Set(std::string_view text, const std::string& label) const {
 }
 
 void Option::SetNumber(std::int64_t number, const std::string& label) const {
-  if (kind == Kind::kFactor) return Set(std::to_string(number), label);
+  if (kind == Kind::kFactor) {
+    CheckFactor(static_cast<double>(number), label);
+    *std::get<double*>(member) = static_cast<double>(number);
+    return;
+  }
   if (!is_whole_number()) throw BadOptionValue(label, "text", "a number");
   CheckOptionNumber(*this, number, label);
   const std::chrono::nanoseconds time(number);
@@ -205,9 +209,9 @@ std::optional<std::int64_t> Option::Number() const {
   constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
   constexpr std::int64_t kNanosPerMilli = 1'000'000;
   return std::visit(
-      base::Overloaded{[](bool* place) -> Result { return *place ? 1 : 0; },
-                       [](int* place) -> Result { return *place; },
-                       [](std::int64_t* place) -> Result { return *place; },
+      base::Overloaded{[](const bool* place) -> Result { return *place ? 1 : 0; },
+                       [](const int* place) -> Result { return *place; },
+                       [](const std::int64_t* place) -> Result { return *place; },
                        [](std::size_t* place) -> Result {
                          return static_cast<std::int64_t>(std::min(*place, std::size_t{kMost}));
                        },

@@ -291,6 +291,7 @@ void Recorder::PublishMetadata() {
   metadata_ = EncodeMetadata({.identity = KnownIdentity(),
                               .process_id = ProcessId(),
                               .parent_pid = ParentPid(),
+                              .start_unix_ns = ProcessStartUnixNanos(),
                               .trigger = {},
                               .sources = statuses_});
   if (current_ != nullptr) StoreMetadata(current_->header(), metadata_);

@@ -40,13 +40,13 @@ bool ReadPart(std::string_view text, DeviceName& name) {
 
 }  // namespace
 
-Tensor Device::CopyIn(const Tensor& tensor, const Holder& holder) const {
+Tensor Device::CopyIn(const Tensor& tensor, const OpName& op_name) const {
   STEPSCOPE_SPAN_AS(span, "CopyToDevice", 2);
   const std::string_view bytes = tensor.bytes();
   if (span.recording()) {
     span.Arg("from", tensor.device()).Arg("to", name()).Arg("bytes", bytes.size());
   }
-  Tensor copy = TensorAccess::Allocate(*allocator, holder, tensor.dtype(), tensor.shape());
+  Tensor copy = TensorAccess::Allocate(*allocator, op_name, tensor.dtype(), tensor.shape());
   bytes.copy(static_cast<char*>(copy.mutable_data()), bytes.size());
   return copy;
 }

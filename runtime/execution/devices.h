@@ -22,7 +22,7 @@ struct Device {
   }
 
   /// A copy in this device's memory, under a span of its own.
-  [[nodiscard]] Tensor CopyIn(const Tensor& tensor, const Holder& holder) const;
+  [[nodiscard]] Tensor CopyIn(const Tensor& tensor, const OpName& op_name) const;
 
   std::size_t index;
   std::shared_ptr<Allocator> allocator;

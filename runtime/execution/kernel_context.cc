@@ -52,7 +52,7 @@ const Shape& KernelContext::OutputShape(std::size_t index) const {
 
 Tensor KernelContext::AllocateTemporary(DType dtype, const Shape& shape) {
   Tensor tensor = TensorAccess::Allocate(*invocation_->device->allocator,
-                                         invocation_->operation->holder(), dtype, shape);
+                                         invocation_->operation->op_name(), dtype, shape);
   if (invocation_->scope->stats != nullptr)
     invocation_->allocated_bytes += TensorAccess::BytesOf(tensor);
   return tensor;

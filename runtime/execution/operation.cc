@@ -100,7 +100,7 @@ Operation::Operation(const Node& node, std::shared_ptr<const OpDef> op, const Si
       calls_functions_(CallsFunctions(*op_)),
       follows_variable_(!calls_functions_ && !op_->inputs.empty() && !node.inputs.empty() &&
                         (op_->inputs[0].is_ref || op_->inputs[0].type == DType::kResource)),
-      holder_(std::make_shared<std::string>(node_.name())),
+      op_name_(std::make_shared<std::string>(node_.name())),
       span_name_(fmt::format("{}:{}", WithoutLeadingUnderscores(node_.name()), node.op)),
       label_(LabelOf(node, site.prefix)),
       gradient_of_(GradientOf(node, site.prefix)),
@@ -198,7 +198,7 @@ void Operation::BringInputs(std::span<Tensor> inputs, const Device& device,
         throw base::InvalidArgument("{}; use CopyToDevice(), or another placement policy", where);
       }
     }
-    input = device.CopyIn(input, holder_);
+    input = device.CopyIn(input, op_name_);
   }
 }
 
@@ -234,7 +234,7 @@ void Operation::Record(const Invocation& invocation, std::int64_t start_ns) cons
   for (const Tensor& output : invocation.outputs) {
     const Block* const block = TensorAccess::BlockOf(output);
     const std::int64_t bytes = TensorAccess::BytesOf(output);
-    if (block != nullptr && block->holder == holder_) record.kept_bytes += bytes;
+    if (block != nullptr && block->op_name == op_name_) record.kept_bytes += bytes;
     record.outputs.push_back(
         {.dtype = output.dtype(),
          .shape = output.shape(),

@@ -68,7 +68,7 @@ class Operation {
   [[nodiscard]] const Device& device() const { return *device_; }
   [[nodiscard]] Environment& environment() const { return *environment_; }
   [[nodiscard]] Callee* callee() const { return callee_; }
-  [[nodiscard]] const Holder& holder() const { return holder_; }
+  [[nodiscard]] const OpName& op_name() const { return op_name_; }
   [[nodiscard]] bool is_eager() const { return is_eager_; }
   [[nodiscard]] bool calls_functions() const { return calls_functions_; }
   [[nodiscard]] bool is_trivial() const { return kernel_->cost == KernelCost::kTrivial; }
@@ -100,7 +100,7 @@ class Operation {
   const bool is_eager_;
   const bool calls_functions_;
   const bool follows_variable_;
-  const Holder holder_;
+  const OpName op_name_;
   const std::string span_name_;
   const std::string label_;
   const std::string gradient_of_;

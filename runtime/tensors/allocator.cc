@@ -70,7 +70,7 @@ Allocator::~Allocator() {
   for (const Spare& spare : spares_) std::free(spare.memory);
 }
 
-BytesOwner Allocator::Allocate(std::int64_t bytes, const Holder& holder) {
+BytesOwner Allocator::Allocate(std::int64_t bytes, const OpName& op_name) {
   const base::MutexLock lock(mutex_);
   void* const memory = bytes > limit_ - in_use_ ? nullptr : TakeMemory(bytes);
   if (memory == nullptr) Refuse(bytes);
@@ -81,7 +81,7 @@ BytesOwner Allocator::Allocate(std::int64_t bytes, const Holder& holder) {
   block->bytes = bytes;
   FenceOffSlack(*block);
   block->allocator = shared_from_this();
-  block->holder = holder;
+  block->op_name = op_name;
   block->serial = ++last_serial_;
   block->older = std::exchange(newest_, block);
   if (block->older != nullptr) block->older->newer = block;
@@ -151,7 +151,7 @@ void Allocator::AddToTrace(Tracing& tracing, const Block& block, std::int64_t ch
     trace.live_at_peak.clear();
     tracing.peak_serial = last_serial_;
   } else if (change < 0 && block.serial <= tracing.peak_serial) {
-    trace.live_at_peak.push_back({.op = *block.holder, .bytes = block.bytes});
+    trace.live_at_peak.push_back({.op = *block.op_name, .bytes = block.bytes});
   }
   if (trace.events.size() >= tracing.max_events) {
     ++trace.dropped_events;
@@ -159,7 +159,7 @@ void Allocator::AddToTrace(Tracing& tracing, const Block& block, std::int64_t ch
   }
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   trace.events.push_back({.unix_ns = now.count(),
-                          .op = *block.holder,
+                          .op = *block.op_name,
                           .bytes = change,
                           .live_bytes = in_use_,
                           .peak_bytes = trace.peak_bytes});
@@ -169,7 +169,7 @@ void Allocator::Refuse(std::int64_t bytes) const {
   constexpr std::size_t kMostListed = 5;
   std::map<std::string_view, std::int64_t> held;
   for (const Block* block = newest_; block != nullptr; block = block->older) {
-    if (block->bytes > 0) held[*block->holder] += block->bytes;
+    if (block->bytes > 0) held[*block->op_name] += block->bytes;
   }
   std::vector<MemoryTrace::Block> holders;
   holders.reserve(held.size());
@@ -215,7 +215,7 @@ MemoryTrace Allocator::ReadTrace(bool restart) {
   read.trace.live_bytes = in_use_;
   for (const Block* block = newest_; block != nullptr; block = block->older) {
     if (block->bytes > 0 && block->serial <= read.peak_serial) {
-      read.trace.live_at_peak.push_back({.op = *block->holder, .bytes = block->bytes});
+      read.trace.live_at_peak.push_back({.op = *block->op_name, .bytes = block->bytes});
     }
   }
   SortLargestFirst(read.trace.live_at_peak);

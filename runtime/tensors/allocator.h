@@ -19,13 +19,13 @@ class Variable;
 struct TensorList;
 
 /// The name of the node or op that a block is counted against.
-using Holder = std::shared_ptr<const std::string>;
+using OpName = std::shared_ptr<const std::string>;
 
 /// The head of a tensor's memory. The elements follow it.
 struct Block : SharedBytes {
   std::int64_t bytes = 0;
   std::shared_ptr<Allocator> allocator;
-  Holder holder;
+  OpName op_name;
   std::shared_ptr<Variable> variable;  ///< For a handle, which has no elements.
   std::shared_ptr<TensorList> list;    ///< For a list, likewise.
 
@@ -49,7 +49,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   ~Allocator();
 
   /// Aligned for any vector instruction. Throws Error rather than go past the limit.
-  BytesOwner Allocate(std::int64_t bytes, const Holder& holder);
+  BytesOwner Allocate(std::int64_t bytes, const OpName& op_name);
 
   /// Takes back a block that has no owner left.
   static void Free(Block* block) noexcept;

@@ -8,24 +8,27 @@
 #include "runtime/tensors/variable.h"
 
 namespace stepscope {
+
+using internal::base::InvalidArgument;
+
 namespace internal::runtime {
 namespace {
 
-const Holder& CallerAsHolder() {
-  static const auto* const holder = new Holder(std::make_shared<std::string>("(the caller)"));
-  return *holder;
+const OpName& CallersName() {
+  static const auto* const op_name = new OpName(std::make_shared<std::string>("(the caller)"));
+  return *op_name;
 }
 
 }  // namespace
 
-Tensor TensorAccess::Allocate(Allocator& allocator, const Holder& holder, DType dtype,
+Tensor TensorAccess::Allocate(Allocator& allocator, const OpName& op_name, DType dtype,
                               const Shape& shape) {
   Tensor tensor;
   tensor.dtype_ = dtype;
   tensor.shape_ = shape;
   tensor.size_ = ElementCount(shape);
   tensor.bytes_ =
-      allocator.Allocate(tensor.size_ * static_cast<std::int64_t>(ElementBytes(dtype)), holder);
+      allocator.Allocate(tensor.size_ * static_cast<std::int64_t>(ElementBytes(dtype)), op_name);
   return tensor;
 }
 
@@ -33,7 +36,7 @@ Tensor TensorAccess::MakeOpaque(Allocator& allocator, DType dtype) {
   Tensor scalar;
   scalar.dtype_ = dtype;
   scalar.size_ = 1;
-  scalar.bytes_ = allocator.Allocate(0, CallerAsHolder());
+  scalar.bytes_ = allocator.Allocate(0, CallersName());
   return scalar;
 }
 
@@ -78,12 +81,11 @@ void FillFromLiteral(const TensorLiteral& literal, Tensor& tensor) {
 
 }  // namespace internal::runtime
 
-using internal::base::InvalidArgument;
 using internal::runtime::TensorAccess;
 
 Tensor::Tensor(DType dtype, const Shape& shape)
     : Tensor(TensorAccess::Allocate(internal::runtime::Allocator::Host(),
-                                    internal::runtime::CallerAsHolder(), dtype, shape)) {}
+                                    internal::runtime::CallersName(), dtype, shape)) {}
 
 Tensor::Tensor(const TensorLiteral& literal) : Tensor(literal.dtype, literal.shape) {
   internal::runtime::FillFromLiteral(literal, *this);
@@ -98,7 +100,7 @@ void* Tensor::mutable_data() {
   const internal::runtime::Block* const block = TensorAccess::BlockOf(*this);
   if (block == nullptr) return nullptr;
   if (!bytes_.IsOnlyOwner() && block->bytes > 0) {
-    internal::runtime::BytesOwner copy = block->allocator->Allocate(block->bytes, block->holder);
+    internal::runtime::BytesOwner copy = block->allocator->Allocate(block->bytes, block->op_name);
     std::memcpy(copy.get()->data, block->data, block->bytes);
     bytes_ = std::move(copy);
   }

@@ -11,7 +11,7 @@ namespace stepscope::internal::runtime {
 
 /// What the runtime may do with a tensor, and users may not.
 struct TensorAccess {
-  static Tensor Allocate(Allocator& allocator, const Holder& holder, DType dtype,
+  static Tensor Allocate(Allocator& allocator, const OpName& op_name, DType dtype,
                          const Shape& shape);
   static Tensor MakeHandle(Allocator& allocator, std::shared_ptr<Variable> variable);
   static Tensor MakeList(Allocator& allocator, std::shared_ptr<TensorList> list);

@@ -241,5 +241,38 @@ TEST(Analyses, RefuseATraceThatIsNotValid) {
   EXPECT_THAT([&] { ToHtml(trace, report, explanation); }, refuses);
 }
 
+TEST(Ranks, ThatAreMissingAreNamedAndTheJobIsNotHealthy) {
+  const auto explained = [](const std::vector<std::int64_t>& ranks) {
+    std::vector<MergeInput> inputs;
+    for (const std::int64_t rank : ranks) {
+      inputs.push_back(InputOf({.pid = rank + 1, .rank = rank}));
+      inputs.back().trace.processes[0].world_size = 6;
+    }
+    return Explain(Merge(std::move(inputs)));
+  };
+  EXPECT_THAT(explained({1, 2}).findings,
+              ElementsAre(Field(&Finding::message, AllOf(HasSubstr("Only 2 of the job's 6"),
+                                                         HasSubstr(": 0, 3 to 5.")))));
+  EXPECT_FALSE(explained({0, 1, 2, 3, 4}).healthy());
+  EXPECT_TRUE(explained({0, 1, 2, 3, 4, 5}).healthy());
+  EXPECT_TRUE(explained({3}).healthy());
+}
+
+TEST(Ranks, DoNotIncludeALoaderThatAForkServerStartedBeforeTheFirstStep) {
+  std::vector<Looper> loopers;
+  for (const std::int64_t rank : {0, 1}) {
+    loopers.push_back({.pid = 10 + rank, .rank = rank, .first_step = 20});
+    loopers.push_back({.pid = 20 + rank,
+                       .parent_pid = 99,
+                       .rank = rank,
+                       .step_name = "batch",
+                       .work_us = 20.0 + (60.0 * static_cast<double>(rank))});
+  }
+  const Explanation explanation = ExplainAll(loopers);
+  EXPECT_THAT(explanation.series, ElementsAre(IsSeries("train", 2, 12),
+                                              Field(&StepSeries::steps, testing::SizeIs(24))));
+  EXPECT_EQ(explanation.straggler_rank, std::nullopt);
+}
+
 }  // namespace
 }  // namespace stepscope

@@ -5,7 +5,6 @@ target_link_libraries(fuzz_targets PUBLIC stepscope::analysis stepscope::model s
 target_compile_options(fuzz_targets PUBLIC -Wno-missing-field-initializers)
 
 add_executable(fuzz_replay replay.cc)
-add_dependencies(unit_tests fuzz_replay)
 target_link_libraries(fuzz_replay PRIVATE fuzz_targets stepscope_service_objects)
 
 file(GLOB directories CONFIGURE_DEPENDS inputs/*)

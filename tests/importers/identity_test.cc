@@ -51,6 +51,7 @@ Trace TraceOf(const Capture& capture) {
 
 Trace Merged(const std::vector<Capture>& captures) {
   std::vector<MergeInput> inputs;
+  inputs.reserve(captures.size());
   for (const Capture& capture : captures)
     inputs.push_back({TraceOf(capture), "file" + std::to_string(inputs.size())});
   return Merge(std::move(inputs));
@@ -58,6 +59,7 @@ Trace Merged(const std::vector<Capture>& captures) {
 
 std::vector<std::string> ProcessNames(const Trace& trace) {
   std::vector<std::string> names;
+  names.reserve(trace.processes.size());
   for (const Trace::Process& process : trace.processes) names.push_back(trace.NameOf(process));
   return names;
 }
@@ -83,7 +85,7 @@ RC_GTEST_PROP(IdentityRoundTrip, KeepsEveryMemberOfEveryProcess,
   for (const int bits : choices) {
     if (inputs.size() == 6) break;
     Trace trace = TraceOf({.pid = 1 + (bits % 3),
-                           .rank = bits % 5 == 0 ? std::nullopt : std::optional(bits % 5 - 1),
+                           .rank = bits % 5 == 0 ? std::nullopt : std::optional((bits % 5) - 1),
                            .parent_pid = bits % 7,
                            .attempt = bits % 2 == 0 ? std::nullopt : std::optional(bits / 2 % 2),
                            .id = std::to_string(inputs.size()),
@@ -188,6 +190,7 @@ class Directory : public testing::Test {
   std::vector<std::string> NamesRead() {
     std::vector<std::string> names;
     const std::vector<ImportedTrace> traces = LoadTraces(dir / "");
+    names.reserve(traces.size());
     for (const ImportedTrace& imported : traces)
       names.push_back(std::filesystem::path(imported.path).filename());
     passed_over = traces[0].passed_over;
@@ -196,6 +199,7 @@ class Directory : public testing::Test {
 
   std::vector<std::size_t> ProcessesOfEachRun(const std::vector<std::string>& names = {""}) {
     std::vector<std::string> paths;
+    paths.reserve(names.size());
     for (const std::string& name : names) paths.push_back(dir / name);
     std::vector<std::size_t> counts;
     ForEachRun(paths, {},
@@ -219,6 +223,18 @@ TEST_F(Directory, ReadsTheLatestAttemptWithItsHelpers) {
                                        "old1.json, old_helper.json"));
   EXPECT_EQ(MergeImported(LoadTraces(dir / "")).trace.notes, passed_over);
   EXPECT_THAT(ProcessesOfEachRun(), ElementsAre(2, 3, 1));
+}
+
+TEST_F(Directory, DoubtsOrPassesOverAnExportThatEndedBeforeTheOthersBegan) {
+  Write("stale.json", {.pid = 3, .rank = 2});
+  for (const std::int64_t rank : {0, 1})
+    Write(std::to_string(rank) + ".json", {.pid = rank + 1, .rank = rank, .start_ns = 2010});
+  EXPECT_THAT(MergeImported(LoadTraces(dir / "")).trace.notes,
+              ElementsAre(testing::MatchesRegex("rank 2 ended .* us before rank 0 began.*")));
+  for (const std::int64_t rank : {0, 1})
+    Write(std::to_string(rank) + ".json",
+          {.pid = rank + 1, .rank = rank, .start_ns = 61'000'000'000});
+  EXPECT_THAT(NamesRead(), ElementsAre("0.json", "1.json"));
 }
 
 TEST_F(Directory, ReadsEachCaptureOfAProcessOnce) {

@@ -39,7 +39,7 @@ NOT_RUN = {
     r"tensorboard --logdir \S+": "it serves until it is stopped, and test_xprof.py looks at it",
     r"cmake -B build -Dstepscope_DIR=.*": "python/test_installing.py builds an extension so",
     r"include\(FetchContent\)": "python/test_installing.py builds this very block",
-    r"your code, runtime/ .*|\| header \|.*": "it is a diagram",
+    r"your code, runtime/.*|\| header \|.*": "it is a diagram",
     r"\[stateful\] Name.*": "it is a grammar",
 }
 

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -130,6 +131,41 @@ def test_a_rank_that_starts_after_another_has_ended_is_of_the_same_run(tmp_path)
     report = stepscope_json("report", tmp_path)
     assert counts(report) == {"set up": 2, "load batch": 2}
     assert "app.2" in named_in(report["warnings"], "before the latest run")
+
+
+@pytest.mark.parametrize(("ranks", "read"), [((0, 1), 2), ((1, 1), 1)])
+def test_attempts_that_overlap_are_one_run_only_if_their_ranks_differ(tmp_path, ranks, read):
+    """Each node's torchrun has its own count of restarts."""
+    with contextlib.ExitStack() as stack:
+        processes = [
+            started(stack, tmp_path / "app", RANK=r, WORLD_SIZE=2, TORCHELASTIC_RESTART_COUNT=count)
+            for count, r in enumerate(ranks)
+        ]
+        for process in processes:
+            process.communicate("")
+    assert counts(stepscope_json("report", tmp_path))["set up"] == read
+
+
+LAPPED_AFTER_A_TRIGGER = """
+import threading, time, stepscope
+with stepscope.profiler.FlightRecorder("ring", bytes=2**20, save_directory=".", after=0) as recorder:
+    with stepscope.span("evidence"):
+        quiet = threading.Thread(target=lambda: stepscope.instant("long ago"))
+        quiet.start(), quiet.join()
+    recorder.trigger("asked")
+    while not recorder.saves().files:
+        time.sleep(0.01)
+    for _ in range(200_000):
+        with stepscope.span("later"):
+            pass
+"""
+
+
+def test_a_triggered_file_is_read_beside_a_ring_that_has_overwritten_it(tmp_path):
+    subprocess.check_call([sys.executable, "-c", LAPPED_AFTER_A_TRIGGER], cwd=tmp_path)
+    in_the_ring = counts(stepscope_json("report", tmp_path / "ring"))
+    assert "evidence" not in in_the_ring
+    assert counts(stepscope_json("report", tmp_path)) == in_the_ring | {"evidence": 1}
 
 
 def test_a_recording_counts_whatever_its_name_and_only_once(copy):

@@ -186,7 +186,7 @@ def test_a_recorders_options():
     profiler.FlightRecorder("ring", bytes=MIB, keep_runs=100, cool_down=A_YEAR).close()
     with pytest.raises(errors.InvalidArgumentError, match="from 1 to 100"):
         profiler.FlightRecorder("ring", keep_runs=101)
-    with pytest.raises(errors.InvalidArgumentError, match="from 0 to a year"):
+    with pytest.raises(errors.InvalidArgumentError, match="from 0 to 8760h"):
         profiler.FlightRecorder(cool_down=A_YEAR + 1)
 
 

@@ -40,6 +40,7 @@ RC_GTEST_PROP(StoredMetadata, ReadsBackAsItWasWritten,
   const Metadata metadata{.identity = {.job = text, .attempt = 0, .rank = rank},
                           .process_id = "id",
                           .parent_pid = 1,
+                          .start_unix_ns = 2,
                           .trigger = text,
                           .sources = {{SourceId{source}, status}}};
   HeaderOnly recording;

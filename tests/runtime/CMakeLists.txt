@@ -1,7 +1,5 @@
 stepscope_tests(runtime_tests
-  SOURCES
-    ../graph/builder_test.cc ../graph/graph_test.cc
-    checkpoint_test.cc context_test.cc passes_test.cc session_test.cc tensor_test.cc
+  SOURCES checkpoint_test.cc context_test.cc passes_test.cc session_test.cc tensor_test.cc
   LINKS stepscope::runtime)
 
 # Writes what only the C++ API makes, for tests/interop to hand to TensorFlow.

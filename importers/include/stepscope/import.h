@@ -48,8 +48,8 @@ struct ImportedTrace {
   std::vector<std::string>
       left_out{};  ///< A sentence for each thing that a Trace has no place for.
 
-  /// Sentences that name each file of a directory that was not read, and say why. Those about files
-  /// that may hold events which the trace lacks are among its notes too.
+  /// Sentences that name each file of a directory that was not read, and say why, and one if those
+  /// that were read may not be of one run. Those that weaken the trace are among its notes too.
   std::vector<std::string> passed_over{};
 };
 

@@ -17,13 +17,14 @@ void Announce() {
 }  // namespace
 
 int main() {  // NOLINT(bugprone-exception-escape)
-  stepscope::Span("set up").End();
   const pid_t child = fork();
   if (child == 0) {
     stepscope::Span("load batch").End();  // as a data loader's worker does
     return 0;
   }
   waitpid(child, nullptr, 0);
+  // A ring opens at the first event, so this one opens only after the child's has closed.
+  stepscope::Span("set up").End();
   Announce();
   for (int number = 0; std::getchar() == 's'; ++number) {
     const stepscope::Step step("train", number);

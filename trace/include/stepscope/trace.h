@@ -112,6 +112,8 @@ struct STEPSCOPE_API Trace {
     /// and pid. Only stepscope's own recordings have one.
     StringId id = 0;
     std::int64_t parent_pid = 0;  ///< 0 if it is not known.
+    /// When it was forked or loaded stepscope, which may be long before its first event; or 0.
+    std::int64_t began_unix_ns = 0;
 
     Ending ending = Ending::kUnknown;
     StringId trigger = 0;  ///< Why the flight recorder saved it, if a trigger did.
