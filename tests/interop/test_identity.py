@@ -148,7 +148,8 @@ def test_attempts_that_overlap_are_one_run_only_if_their_ranks_differ(tmp_path, 
 
 LAPPED_AFTER_A_TRIGGER = """
 import threading, time, stepscope
-with stepscope.profiler.FlightRecorder("ring", bytes=2**20, save_directory=".", after=0) as recorder:
+options = {"bytes": 2**20, "save_directory": ".", "after": 0}
+with stepscope.profiler.FlightRecorder("ring", **options) as recorder:
     with stepscope.span("evidence"):
         quiet = threading.Thread(target=lambda: stepscope.instant("long ago"))
         quiet.start(), quiet.join()
