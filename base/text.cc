@@ -86,7 +86,7 @@ std::string ToTerminalText(std::string_view text) {
     const std::string_view::iterator invalid = utf8::find_invalid(at, text.end());
     while (at != invalid) {
       const std::string_view::iterator start = at;
-      if (ActsOnTerminal(utf8::next(at, invalid))) {
+      if (ActsOnTerminal(utf8::unchecked::next(at))) {
         AppendEscapedBytes(out, {start, at});
       } else {
         out.append(start, at);
