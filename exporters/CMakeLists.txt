@@ -11,3 +11,6 @@ stepscope_folder(exporters
     json_document.h json_writer.h pprof_writer.h
   USES monitoring proto trace
   LINKS Protozero::Protozero)
+
+# In a larger unit GCC stops inlining the writer's small copies, which costs a tenth of a conversion.
+set_source_files_properties(chrome_json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

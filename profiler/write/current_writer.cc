@@ -8,7 +8,9 @@ namespace stepscope::internal::profiler {
 std::atomic<int> recorded_level{0};
 std::atomic<Epoch> running_epoch{0};
 std::atomic<Epoch> first_continued_epoch{0};
-constinit thread_local ThreadWriter* this_thread_writer = nullptr;
+// GCC takes the model from the definition, so it must be repeated here.
+constinit thread_local ThreadWriter* this_thread_writer __attribute__((tls_model("initial-exec"))) =
+    nullptr;
 
 namespace {
 
