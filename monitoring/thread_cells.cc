@@ -13,7 +13,8 @@
 
 namespace stepscope::internal::monitoring {
 
-__thread ThreadCells this_thread_cells = {.cells = nullptr, .size = 0};
+__thread ThreadCells this_thread_cells
+    __attribute__((tls_model("initial-exec"))) = {.cells = nullptr, .size = 0};
 
 namespace {
 
