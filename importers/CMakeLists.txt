@@ -15,3 +15,6 @@ stepscope_folder(importers
 
 # Copying simdjson's small structs with vector loads stalls on the scalar stores just before them.
 target_compile_options(stepscope_importers_objects PRIVATE -fno-tree-slp-vectorize)
+
+# In a larger unit GCC stops inlining the field reader, which costs 7% of a conversion.
+set_source_files_properties(xspace.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
